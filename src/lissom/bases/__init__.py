@@ -1,0 +1,1 @@
+"""Basis functions on their own: values, derivatives and roughness penalties."""

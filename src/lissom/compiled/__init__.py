@@ -1,0 +1,1 @@
+"""The only Numba code. Import these modules on first use: Numba takes half a second."""

@@ -1,0 +1,111 @@
+"""The `x, y, weights` of a smoother as checked arrays, and new `x` read the same way."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lissom.data.columns import Column, to_datetimes
+from lissom.data.table import Table, checked_weights, complete_rows, rows_to_fit
+from lissom.errors import DataError, listing
+from lissom.records import Array, record
+
+
+@record
+class Covariates:
+    """What a fit remembers of the columns of `x`."""
+
+    names: tuple[str, ...]
+    kinds: tuple[str, ...]
+    named: bool
+    library: str
+
+    def columns(self, table: Table) -> list[Column]:
+        """The matching columns of new data: by name where both have names, else by position."""
+        if (table.named and self.named) or set(self.names) <= set(table.names):
+            return [table.column(name) for name in self.names]
+        columns = [table.column(name) for name in table.names]
+        if len(columns) != len(self.names):
+            raise DataError(
+                f"The fit has {len(self.names)} covariate(s), {listing(self.names)}, but the new "
+                f"data have {len(columns)} column(s). Give one row per point."
+            )
+        return columns
+
+    def read(self, new: Any) -> "Points":
+        """Numeric new data."""
+        table = Table(new)
+        columns = self.columns(table)
+        for column, kind in zip(columns, self.kinds, strict=True):
+            column.require_kind(kind)
+        kept = complete_rows(columns)
+        return Points(_matrix(columns, kept), kept, table)
+
+    def for_display(self, position: int, values: Array) -> Array:
+        """Values of one covariate as the caller gave them: dates for dates."""
+        return to_datetimes(values) if self.kinds[position] == "time" else values
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The complete rows `x` (n, d) of new data; `kept` is None if all were complete."""
+
+    x: Array
+    kept: Array | None
+    table: Table
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Complete rows, copied from the input: `x` (n, d), `y` (n,) and `weights` (n,) or None."""
+
+    covariates: Covariates
+    x: Array
+    y: Column | None
+    weights: Array | None
+    kept: Array | None
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self.kept is None else len(self.kept) - len(self.x)
+
+
+def _matrix(columns: list[Column], kept: Array | None) -> Array:
+    matrix = np.empty((len(columns[0]) if kept is None else int(kept.sum()), len(columns)))
+    for position, column in enumerate(columns):
+        matrix[:, position] = column.values if kept is None else column.values[kept]
+    return matrix
+
+
+def split_columns(
+    x: Any, y: Any, weights: Any
+) -> tuple[Covariates, list[Column], Column | None, Column | None]:
+    """Covariates, response and weights. The last two may name columns of `x`."""
+    table = Table(x)
+    taken = {given for given in (y, weights) if isinstance(given, str)}
+    names = tuple(name for name in table.names if name not in taken)
+    if not names:
+        raise DataError("x has no columns. Give at least one covariate.")
+    columns = [table.column(name) for name in names]
+    covariates = Covariates(names, tuple(c.kind for c in columns), table.named, table.library)
+    response = None if y is None else table.column_or_values(y, "y")
+    weighting = None if weights is None else table.column_or_values(weights, "weights")
+    return covariates, columns, response, weighting
+
+
+def read_observations(x: Any, y: Any = None, weights: Any = None) -> Observations:
+    """Numeric covariates with an optional response of any kind. Drops incomplete rows."""
+    covariates, columns, response, weighting = split_columns(x, y, weights)
+    for column in columns:
+        column.numbers()
+    kept = rows_to_fit([*columns, *(c for c in (response, weighting) if c is not None)])
+
+    def own(column: Column) -> Column:
+        values = column.values.copy() if kept is None else column.values[kept]
+        return Column(column.name, values, column.kind, column.levels, column.ordered)
+
+    row_weights = None if weighting is None else checked_weights(own(weighting))
+    if row_weights is not None and not row_weights.any():
+        raise DataError("All weights are zero. Give some rows a positive weight.")
+    y_column = None if response is None else own(response)
+    return Observations(covariates, _matrix(columns, kept), y_column, row_weights, kept)

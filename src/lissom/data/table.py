@@ -1,0 +1,177 @@
+"""The caller's table, whatever its library, and tables for the caller."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from lissom.data.columns import Column, read_column
+from lissom.errors import DataError, suggestion, warn
+from lissom.records import Array
+
+
+def library_of(data: Any) -> str:
+    """The frame library that results go back in: "pandas", "polars" or "pyarrow"."""
+    package = type(data).__module__.partition(".")[0]
+    return package if package in ("polars", "pyarrow") else "pandas"
+
+
+def make_table(columns: Mapping[str, Any], library: str = "pandas", index: Any = None) -> Any:
+    """A data frame of the given library. Only pandas has an index."""
+    if library == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame(dict(columns), index=index)
+    plain = {
+        name: list(values) if getattr(values, "dtype", object) == np.dtype(object) else values
+        for name, values in columns.items()
+    }
+    return nw.from_dict(plain, backend=library).to_native()  # type: ignore[arg-type]
+
+
+class Table:
+    """Columns by name, each converted when it is first asked for.
+
+    A vector is a table of one column, `x`; a matrix has columns `x0`, `x1`, ... Those two are not
+    `named`: they are matched by position.
+    """
+
+    def __init__(self, data: Any) -> None:
+        self.library = library_of(data)
+        self.index = data.index if hasattr(data, "iloc") else None
+        self._repeated: set[str] = set()
+        self._converted: dict[str, Column] = {}
+        self._source: Any = data
+        self.named = True
+        self.n_rows: int | None = None
+        keys = self._find_keys(data)
+        self._keys: dict[str, Any] = {}
+        for key in keys:
+            if str(key) in self._keys:
+                self._repeated.add(str(key))
+            self._keys[str(key)] = key
+
+    def _find_keys(self, data: Any) -> Iterable[Any]:
+        if isinstance(data, Mapping):
+            return data
+        if hasattr(data, "iloc") and hasattr(data, "columns"):
+            self.n_rows = len(data)
+            return data.columns.tolist()
+        if getattr(getattr(data, "dtype", None), "names", None):
+            return data.dtype.names
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise DataError("This needs the rows in memory. Collect the lazy table first.")
+        if isinstance(frame, nw.DataFrame):
+            self.n_rows = len(frame)
+            return frame.columns
+        if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+            names = dict.fromkeys(name for row in data for name in row)
+            self._source = {name: [row.get(name) for row in data] for name in names}
+            return names
+        self.named = False
+        self._source = _unnamed_columns(data, isinstance(frame, nw.Series))
+        return self._source
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._keys)
+
+    def __len__(self) -> int:
+        if self.n_rows is None:
+            self.n_rows = len(self.column(self.names[0])) if self._keys else 0
+        return self.n_rows
+
+    def column(self, name: str) -> Column:
+        if name not in self._converted:
+            if name not in self._keys:
+                raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")
+            if name in self._repeated:
+                raise DataError(f"The data have several columns named {name!r}. Rename them.")
+            column = read_column(self._source[self._keys[name]], name)
+            if self.n_rows is None:
+                self.n_rows = len(column)
+            self._converted[name] = self.aligned(column)
+        return self._converted[name]
+
+    def aligned(self, column: Column) -> Column:
+        """The column, if it has a value for each row of this table."""
+        if len(column) != len(self):
+            raise DataError(
+                f"{column.name!r} has {len(column)} rows, but the other data have {len(self)}. "
+                "Give columns of one length."
+            )
+        return column
+
+    def column_or_values(self, given: Any, name: str) -> Column:
+        """An argument that is either a column's name or its values."""
+        if isinstance(given, str):
+            return self.column(given)
+        return self.aligned(read_column(given, getattr(given, "name", None) or name))
+
+    def result(self, columns: Mapping[str, Any]) -> Any:
+        """A table with a row for each of ours, in our library and with our index."""
+        return make_table(columns, self.library, self.index)
+
+
+def _unnamed_columns(data: Any, is_series: bool) -> dict[str, Any]:
+    if data is None or isinstance(data, str):
+        raise DataError(f"Expected a table or an array, but got {data!r}.")
+    if is_series:
+        return {str(getattr(data, "name", None) or "x"): data}
+    if isinstance(data, list | tuple):
+        if not data or np.ndim(data[0]) == 0:
+            return {"x": data}
+        if len({np.size(row) for row in data}) > 1:
+            raise DataError("The rows of x have different lengths. Give each the same columns.")
+        return {f"x{j}": list(column) for j, column in enumerate(zip(*data, strict=True))}
+    if np.ndim(data) < 2:
+        return {"x": data}
+    if np.ndim(data) > 2 or hasattr(data, "toarray"):
+        raise DataError(f"x must be a vector or a dense matrix, not {type(data).__name__}.")
+    matrix = np.asanyarray(data)
+    return {f"x{j}": matrix[:, j] for j in range(matrix.shape[1])}
+
+
+def complete_rows(columns: Sequence[Column]) -> Array | None:
+    """Which rows have every value, or None if all do."""
+    gaps = [gap for column in columns if (gap := column.missing()) is not None]
+    return ~np.logical_or.reduce(gaps) if gaps else None
+
+
+def rows_to_fit(columns: Sequence[Column]) -> Array | None:
+    """As `complete_rows`, but warns of the rows left out and refuses to leave none."""
+    if not len(columns[0]):
+        raise DataError("The data have no rows.")
+    kept = complete_rows(columns)
+    if kept is not None:
+        gaps = {c.name: int(gap.sum()) for c in columns if (gap := c.missing()) is not None}
+        report_dropped(len(kept), len(kept) - int(kept.sum()), gaps)
+    return kept
+
+
+def report_dropped(n_rows: int, n_dropped: int, gaps: Mapping[str, int]) -> None:
+    """Warn of rows that a fit leaves out; `gaps` counts the missing values of each column."""
+    where = ", ".join(f"{name!r} ({count})" for name, count in gaps.items() if count)
+    if n_dropped == n_rows:
+        raise DataError(f"No row is complete: values are missing in {where}. Fill or drop those.")
+    if n_dropped:
+        warn(f"Dropped {n_dropped} of {n_rows} rows with missing values in {where}.")
+
+
+def with_gaps(values: Array, kept: Array | None) -> Array:
+    """Per-row results at the input's length and order, NaN where a row was left out."""
+    if kept is None:
+        return values
+    full = np.full((len(kept), *values.shape[1:]), np.nan)
+    full[kept] = values
+    return full
+
+
+def checked_weights(column: Column) -> Array:
+    """Weights, which may be zero but not negative."""
+    weights = column.numbers()
+    if (weights < 0).any():
+        raise DataError(f"The weights {column.name!r} have negative values. Give none below zero.")
+    return weights

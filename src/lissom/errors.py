@@ -1,0 +1,50 @@
+"""The errors and the warning that lissom raises, and help in wording them."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType
+
+
+class FormulaError(ValueError):
+    """A formula cannot be read, or asks for something impossible."""
+
+
+class DataError(ValueError):
+    """The data or the settings cannot give a fit."""
+
+
+class FitWarning(UserWarning):
+    """There is a fit, but something about it needs a look."""
+
+
+def warn(message: str) -> None:
+    """Issue a FitWarning that points at the caller's line, however deep we are."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__package__", "").startswith("lissom"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, quoted, for a message."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name or, failing that, the known names."""
+    by_folded = {str(each).casefold(): each for each in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=20)}." if by_folded else "There is none."
+
+
+def require_choice(setting: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a setting that is not one of its named choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise DataError(f"{setting}={value!r} is not known. {suggestion(value, choices)}")

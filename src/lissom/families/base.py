@@ -1,0 +1,148 @@
+"""What the fitter and a fit need to know of a likelihood.
+
+A row's negative log likelihood is split as
+
+    loss(y, η, w, θ) / φ + normaliser(y, w, log φ, θ)
+
+where η are K linear predictors, θ are q extra parameters on an unbounded scale, φ is the scale
+(1 unless `has_scale`) and w is the prior weight. For an exponential family the loss is half the
+deviance. θ is always passed in; a family holds only its settings.
+
+Arrays have rows last: `eta` is (K, n); `y` and `w` are (n,) with w > 0. Methods see one chunk of
+rows at a time, except those that say they see a sample.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from lissom.records import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """A chunk's summed loss, and each row's derivatives in z = (η₁..η_K, θ₁..θ_q).
+
+    `value` is infinite where some η is impossible, such as a negative Poisson mean; the
+    derivatives then mean nothing.
+    """
+
+    value: float
+    gradient: Array  # (K + q, n)
+    hessian: Array  # (K + q, K + q, n), observed
+
+
+@dataclass(frozen=True, eq=False)
+class Normaliser:
+    """A chunk's summed normaliser, and its summed derivatives in (log φ, θ₁..θ_q)."""
+
+    value: float
+    gradient: Array  # (1 + q,)
+    hessian: Array  # (1 + q, 1 + q)
+
+
+class Family(ABC):
+    """A likelihood. Subclasses are records."""
+
+    name: ClassVar[str]
+    has_scale: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True  # false for the quasi families, which have no AIC
+    categorical: ClassVar[bool] = False  # the response may be a factor; y then holds its codes
+    # Whether standard errors and degrees of freedom use `expected_hessian`, as R's do.
+    uses_expected_hessian: ClassVar[bool] = True
+
+    @property
+    def n_predictors(self) -> int:
+        return 1
+
+    @property
+    def n_parameters(self) -> int:
+        return 0
+
+    @property
+    @abstractmethod
+    def link_name(self) -> str:
+        """The link or links, for the summary."""
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the loss is w (y - η)² / 2, so that one pass over the data is enough."""
+        return False
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed Hessian in η equals the expected one."""
+        return False
+
+    def for_levels(self, levels: tuple[str, ...], name: str) -> Self:
+        """This family for a categorical response `name` with these levels."""
+        return self
+
+    @abstractmethod
+    def check_response(self, y: Array, name: str) -> None:
+        """Raise a DataError that names the column if some y is impossible."""
+
+    @abstractmethod
+    def start(self, y: Array, w: Array) -> tuple[Array, Array]:
+        """A rough, possible η (K, n) for a sample, and θ (q,). The fitter regresses on this η."""
+
+    @abstractmethod
+    def loss(self, y: Array, eta: Array, w: Array, theta: Array) -> Loss: ...
+
+    @abstractmethod
+    def hessian_slope(self, y: Array, eta: Array, w: Array, theta: Array, along: Array) -> Array:
+        """Σ_ab along[a, b] ∂³loss / ∂η_a ∂η_b ∂z, (K + q, n), for a symmetric along (K, K, n)."""
+
+    def expected_hessian(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
+        """The Fisher information in η, (K, K, n), or another positive semi-definite stand-in."""
+        size = self.n_predictors
+        return self.loss(y, eta, w, theta).hessian[:size, :size]
+
+    @abstractmethod
+    def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser: ...
+
+    @abstractmethod
+    def deviance(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
+        """Each row's deviance, (n,)."""
+
+    @abstractmethod
+    def predict(self, eta: Array, theta: Array) -> Array:
+        """What `predict` gives on the response scale: (1, n) means, or a row per output."""
+
+    @abstractmethod
+    def predict_slope(self, eta: Array, theta: Array) -> Array:
+        """∂predict / ∂η, (outputs, K, n), for standard errors."""
+
+    def output_names(self) -> tuple[str, ...]:
+        """A name for each row of `predict`."""
+        return ("mean",)
+
+    def mean(self, eta: Array, theta: Array) -> Array:
+        """The centre (n,) that residuals are measured from."""
+        return self.predict(eta, theta)[0]
+
+    def scale_sums(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
+        """Where `has_scale`: the Pearson statistic, and Fletcher's (2012) Σ V'(μ)(y - μ) / V(μ)."""
+        return np.zeros(2)
+
+    def parameters(self, theta: Array) -> dict[str, float]:
+        """θ on its natural scale, by name."""
+        return {}
+
+    @abstractmethod
+    def cdf(
+        self, y: Array, eta: Array, w: Array, theta: Array, scale: float
+    ) -> tuple[Array, Array]:
+        """P(Y < y) and P(Y ≤ y), each (n,)."""
+
+    @abstractmethod
+    def sample(
+        self, eta: Array, w: Array, theta: Array, scale: float, random: np.random.Generator
+    ) -> Array:
+        """One new response for each row, (n,)."""
+
+    @abstractmethod
+    def quantile(self, p: float, eta: Array, w: Array, theta: Array, scale: float) -> Array:
+        """The p-quantile of a new response, (n,)."""

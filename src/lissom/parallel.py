@@ -1,0 +1,107 @@
+"""Threads for compiled kernels, within the caller's limits and not fighting those of BLAS."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_LIMIT_VARIABLES = ("LISSOM_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+class _BlasHold:
+    """BLAS limits are process-wide, so overlapping holders share one; the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+        self.callers_threads = 0
+
+
+_hold = _BlasHold()
+_worker = threading.local()
+
+
+def _reset_in_child() -> None:
+    global _hold
+    if _hold.holders:
+        _hold.limit.restore_original_limits()
+    _hold = _BlasHold()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the controller finds it
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_threads() -> int:
+    """The caller's limit from threadpoolctl or the environment; 0 if BLAS does not say."""
+    return min((library.num_threads for library in _blas().lib_controllers), default=0)
+
+
+def thread_count() -> int:
+    """How many threads we may use here. Work that is already on one of ours gets one."""
+    if getattr(_worker, "active", False):
+        return 1
+    for variable in _LIMIT_VARIABLES:
+        if (value := os.environ.get(variable, "")).isdigit() and int(value) > 0:
+            return int(value)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with _hold.lock:
+        limit = _hold.callers_threads if _hold.holders else _blas_threads()
+    return min(cores or 1, limit or cores or 1)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread. Its idle threads spin, which slows ours and small matrices alike."""
+    hold = _hold
+    with hold.lock:
+        if not hold.holders:
+            hold.callers_threads = _blas_threads()
+            hold.limit = _blas().limit(limits=1)
+        hold.holders += 1
+    try:
+        yield
+    finally:
+        with hold.lock:
+            hold.holders -= 1
+            if not hold.holders:
+                hold.limit.restore_original_limits()
+
+
+def _mark_worker() -> None:
+    _worker.active = True
+
+
+def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """`[function(item) for item in items]` on threads. Keep items short, so Ctrl-C is prompt."""
+    work = list(items)
+    threads = min(len(work), thread_count()) if len(work) > 1 else 1
+    if threads == 1:
+        return [function(item) for item in work]
+    # A pool per call costs about 0.1 ms and is safe across forks.
+    with serial_blas():
+        pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
+        try:
+            return list(pool.map(function, work))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def row_slices(n_rows: int, size: int) -> list[slice]:
+    """Fixed chunks, so that results do not depend on the number of threads."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]

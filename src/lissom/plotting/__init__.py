@@ -1,0 +1,1 @@
+"""Tables to figures. Matplotlib is imported on first use."""

@@ -1,0 +1,1 @@
+"""What all fits have in common: summaries, intervals, saving and reports."""
