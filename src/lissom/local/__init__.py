@@ -1,0 +1,1 @@
+"""Local methods: a neighbourhood, weights and a local polynomial."""

@@ -1,0 +1,1 @@
+"""Finding neighbours and weighting them by distance."""

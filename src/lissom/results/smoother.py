@@ -1,0 +1,177 @@
+"""The base of fits of a response `y` on numeric covariates `x`."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from lissom.data.observations import Covariates, Observations
+from lissom.data.table import with_gaps
+from lissom.errors import DataError, require_choice
+from lissom.plotting import panels
+from lissom.records import Array, read_only, record
+from lissom.results.fit import Fit
+from lissom.results.intervals import critical_value, interval_table, tail_probability
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 400
+_SURFACE_POINTS = 50
+
+
+@record
+class Sample:
+    """The complete rows of a fit, in the caller's order; `kept` marks them among all rows."""
+
+    covariates: Covariates
+    response: str
+    x: Array
+    y: Array
+    weights: Array | None
+    kept: Array | None
+
+    @classmethod
+    def of(cls, observations: Observations) -> "Sample":
+        """From `read_observations`, for a numeric response."""
+        y = observations.y
+        if y is None:
+            raise DataError("y is missing. Give the response's values or its column's name.")
+        x, weights, kept = observations.x, observations.weights, observations.kept
+        return cls(observations.covariates, y.name, x, y.numbers(), weights, kept)
+
+    @property
+    def n_obs(self) -> int:
+        """Rows that count: complete, and of positive weight."""
+        return len(self.x) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self.kept is None else len(self.kept) - len(self.x)
+
+
+@record
+class Smoother(Fit):
+    """A subclass gives `_mean`, `_mean_and_se`, `_noise`, `edf` and `summary`.
+
+    Points `x` are complete (m, d) arrays, and m may be 0.
+    """
+
+    sample: Sample
+
+    _interval_kinds: ClassVar[tuple[str, ...]] = ("confidence", "prediction")
+
+    @abstractmethod
+    def _mean(self, x: Array) -> Array:
+        """The fitted function."""
+
+    @abstractmethod
+    def _mean_and_se(self, x: Array) -> tuple[Array, Array]:
+        """The fitted function and its standard error."""
+
+    @abstractmethod
+    def _noise(self) -> tuple[float, float]:
+        """The variance of a row of weight 1, and its degrees of freedom (inf: use the normal)."""
+
+    def _mean_at_rows(self) -> Array:
+        """The fitted function at `sample.x`. Override where the fit knows a quicker way."""
+        return self._mean(self.sample.x)
+
+    def _critical_value(self, x: Array, level: float, kind: str) -> float:
+        """Standard errors to each side. Override to offer a simultaneous band."""
+        return critical_value(level, self._noise()[1])
+
+    @property
+    def n_obs(self) -> int:
+        return self.sample.n_obs
+
+    @property
+    def n_dropped(self) -> int:
+        return self.sample.n_dropped
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return with_gaps(self._mean_at_rows(), self.sample.kept)
+
+    @property
+    def fitted(self) -> Array:
+        """The fit at each input row, NaN where a row was dropped."""
+        return read_only(self._fitted)
+
+    @property
+    def residuals(self) -> Array:
+        """The response less the fit at each input row, NaN where a row was dropped."""
+        return with_gaps(self.sample.y, self.sample.kept) - self._fitted
+
+    def predict(self, new: Any) -> Array:
+        """The fit at new covariates, NaN where one is missing."""
+        points = self.sample.covariates.read(new)
+        return with_gaps(self._mean(points.x), points.kept)
+
+    def interval(self, new: Any, level: float = 0.95, kind: str = "confidence") -> Any:
+        """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean.
+
+        A prediction interval is for a new row of weight 1.
+        """
+        require_choice("kind", kind, self._interval_kinds)
+        tail_probability(level)
+        points = self.sample.covariates.read(new)
+        return interval_table(points.table, points.kept, *self._band(points.x, level, kind))
+
+    def _band(
+        self, x: Array, level: float = 0.95, kind: str = "confidence"
+    ) -> tuple[Array, Array, Array, Array]:
+        mean, se = self._mean_and_se(x)
+        spread = np.hypot(se, np.sqrt(self._noise()[0])) if kind == "prediction" else se
+        reach = self._critical_value(x, level, kind) * spread
+        return mean, se, mean - reach, mean + reach
+
+    def plot(self) -> "Figure":
+        """One covariate: the rows, the curve and its 95% band. Two: contours.
+
+        More: a curve along each covariate, with the others at their medians.
+        """
+        n_covariates = self.sample.x.shape[1]
+        figure, axes = panels.new_figure(1 if n_covariates == 2 else n_covariates)
+        if n_covariates == 2:
+            self._draw_surface(axes[0])
+        else:
+            for position, panel in enumerate(axes):
+                self._draw_slice(panel, position)
+        return figure
+
+    def _grid(self, position: int, size: int) -> Array:
+        values = self.sample.x[:, position]
+        low, high = values.min(), values.max()
+        return np.linspace(low, high, size) if low < high else np.linspace(low - 1, low + 1, size)
+
+    def _draw_slice(self, axes: "Axes", position: int) -> None:
+        sample = self.sample
+        rows = panels.thinned(len(sample.x))
+        values = sample.x[rows, position]
+        # Quantiles keep the curve sharp where skewed rows crowd.
+        crowded = np.quantile(values, np.linspace(0, 1, _CURVE_POINTS // 2))
+        grid = np.union1d(self._grid(position, _CURVE_POINTS), crowded)
+        points = np.tile(np.median(sample.x[rows], axis=0), (len(grid), 1))
+        points[:, position] = grid
+        mean, _, lower, upper = self._band(points)
+        shown = sample.covariates.for_display
+        panels.draw_curve(axes, shown(position, grid), mean, (lower, upper))
+        if sample.x.shape[1] == 1:
+            panels.draw_points(axes, shown(position, values), sample.y[rows])
+        else:
+            panels.draw_rug(axes, shown(position, values))
+        panels.label(axes, sample.covariates.names[position], sample.response)
+
+    def _draw_surface(self, axes: "Axes") -> None:
+        sample = self.sample
+        across, up = (self._grid(position, _SURFACE_POINTS) for position in range(2))
+        points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+        height = self._mean(points).reshape(len(up), len(across))
+        shown = sample.covariates.for_display
+        panels.draw_surface(axes, shown(0, across), shown(1, up), height, sample.response)
+        x = sample.x[panels.thinned(len(sample.x), 2_000)]
+        axes.plot(shown(0, x[:, 0]), shown(1, x[:, 1]), ".", ms=2, color="black", alpha=0.4)
+        panels.label(axes, *sample.covariates.names)
