@@ -18,6 +18,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from lissom.errors import DataError
 from lissom.records import Array
 
 
@@ -50,6 +51,7 @@ class Family(ABC):
     has_scale: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True  # false for the quasi families, which have no AIC
     categorical: ClassVar[bool] = False  # the response may be a factor; y then holds its codes
+    needs_levels: ClassVar[bool] = False  # even a numeric response is turned into levels
     # Whether standard errors and degrees of freedom use `expected_hessian`, as R's do.
     uses_expected_hessian: ClassVar[bool] = True
 
@@ -80,9 +82,9 @@ class Family(ABC):
         """This family for a categorical response `name` with these levels."""
         return self
 
-    @abstractmethod
     def check_response(self, y: Array, name: str) -> None:
         """Raise a DataError that names the column if some y is impossible."""
+        self._require(np.isfinite(y), y, name, "finite", "Remove those rows.")
 
     @abstractmethod
     def start(self, y: Array, w: Array) -> tuple[Array, Array]:
@@ -146,3 +148,11 @@ class Family(ABC):
     @abstractmethod
     def quantile(self, p: float, eta: Array, w: Array, theta: Array, scale: float) -> Array:
         """The p-quantile of a new response, (n,)."""
+
+    def _require(self, allowed: Array, y: Array, name: str, needs: str, remedy: str) -> None:
+        """Refuse a response unless every row is allowed."""
+        if not allowed.all():
+            raise DataError(
+                f"The {self.name} family needs a response that is {needs}, but {name!r} has "
+                f"{np.count_nonzero(~allowed)} other value(s), such as {y[~allowed][0]:g}. {remedy}"
+            )

@@ -1,0 +1,129 @@
+"""Proportions of successes."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from lissom.errors import DataError, listing
+from lissom.families.base import Loss, Normaliser
+from lissom.families.distributed import Distributed
+from lissom.families.gaussian import normal_normaliser
+from lissom.families.linked import PROBABILITY_LINKS, Linked, plain_loss, plain_normaliser
+from lissom.families.links import LOGIT, logistic
+from lissom.families.stirling import factorial_excess, pooled_counts
+from lissom.records import Array, record
+
+
+@record
+class Binomial(Linked, Distributed):
+    """The share y of successes in w trials. Of two `levels`, the second is the success."""
+
+    link: str = "logit"
+    levels: tuple[str, ...] = ()
+
+    name = "binomial"
+    categorical = True
+    discrete = True
+    coordinate = LOGIT
+    links = (*PROBABILITY_LINKS, "log", "identity")
+    canonical_link = "logit"
+
+    def for_levels(self, levels: tuple[str, ...], name: str) -> Self:
+        if len(levels) != 2:
+            remedy = "Use family='multinomial' or 'ordinal'." if len(levels) > 2 else ""
+            raise DataError(
+                f"The {self.name} family needs a response with two levels, but {name!r} has "
+                f"{len(levels)}: {listing(levels)}. {remedy or 'Add rows of the other outcome.'}"
+            )
+        return dataclasses.replace(self, levels=tuple(levels))
+
+    def check_response(self, y: Array, name: str) -> None:
+        remedy = "For counts of successes, write cbind(successes, failures)."
+        self._require((y >= 0) & (y <= 1), y, name, "from 0 to 1", remedy)
+
+    def _start(self, y: Array, w: Array) -> tuple[Array, Array]:
+        return (w * y + 0.5) / (w + 1), np.empty(0)
+
+    def _loss(self, y: Array, m: Array, w: Array, theta: Array) -> Loss:
+        failures = 1 - y
+        value = 0.0 if y @ failures == 0 else -(w @ _entropy(y))
+        odds = np.exp(m)
+        work = odds + 1
+        rest = 1 / work
+        np.log(work, out=work)
+        value += w @ work
+        np.multiply(w, y, out=work)
+        value -= work @ m
+        # (1 - y) μ - y (1 - μ) keeps its precision in both tails, where μ - y would not.
+        odds *= rest
+        odds *= w
+        failures *= odds
+        work *= rest
+        failures -= work
+        odds *= rest
+        return plain_loss(value, failures, odds)
+
+    def _third(self, y: Array, m: Array, w: Array, theta: Array) -> Array:
+        mean, rest = logistic(m)
+        third = rest - mean
+        third *= mean
+        third *= rest
+        third *= w
+        return third[None]
+
+    def _information(self, m: Array, theta: Array) -> Array:
+        mean, rest = logistic(m)
+        return mean * rest
+
+    def _deviance(self, y: Array, m: Array, theta: Array) -> Array:
+        half = np.log1p(np.exp(-np.abs(m))) + (np.maximum(m, 0) - y * m)
+        return 2 * (half if y @ (1 - y) == 0 else np.maximum(half - _entropy(y), 0))
+
+    def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
+        if y @ (1 - y) == 0:
+            return plain_normaliser(0.0)
+        successes = w * y
+        # A share times its trials is a whole number but for rounding, and whole numbers pool.
+        whole = np.rint(successes)
+        successes = np.where(np.abs(successes - whole) < 1e-12 * w, whole, successes)
+        total = 0.0
+        for sign, counts in ((1, successes), (1, np.maximum(w - successes, 0)), (-1, w)):
+            values, times = pooled_counts(counts, np.ones_like(w))
+            total += sign * (times @ factorial_excess(values))
+        return plain_normaliser(total)
+
+    def _trials(self, w: Array, scale: float) -> Array:
+        return np.maximum(np.rint(w), 1)
+
+    def _unit(self, w: Array, scale: float) -> Array:
+        return 1 / self._trials(w, scale)
+
+    def _distribution(self, stats: Any, eta: Array, w: Array, theta: Array, scale: float) -> Any:
+        return stats.binom(self._trials(w, scale).astype(np.int64), self._possible_mean(eta))
+
+
+@record
+class QuasiBinomial(Binomial):
+    """A proportion with variance φ μ (1 - μ) / w."""
+
+    name = "quasibinomial"
+    has_scale = True
+    has_likelihood = False
+
+    def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
+        return normal_normaliser(w, log_scale)
+
+    def scale_sums(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
+        mean, rest = logistic(self._position(eta))
+        error = y * rest - (1 - y) * mean
+        relative = error / (mean * rest)
+        return np.array([w @ (error * relative), (rest - mean) @ relative])
+
+    def _trials(self, w: Array, scale: float) -> Array:
+        """As many trials as give this variance; rounded down, so that 0/1 data stay 0/1."""
+        return np.clip(np.floor(w / max(scale, 1e-200)), 1, 1e12)
+
+
+def _entropy(y: Array) -> Array:
+    return -y * np.log(np.maximum(y, 1e-300)) - (1 - y) * np.log(np.maximum(1 - y, 1e-300))

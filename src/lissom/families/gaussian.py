@@ -1,0 +1,61 @@
+"""The normal distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from lissom.families.base import Loss, Normaliser
+from lissom.families.distributed import Distributed
+from lissom.families.linked import Linked, plain_loss, plain_normaliser, within_link
+from lissom.families.links import IDENTITY
+from lissom.families.stirling import LOG_ROOT_TWO_PI
+from lissom.records import Array, record
+
+
+@record
+class Gaussian(Linked, Distributed):
+    """A normal response with variance φ / w."""
+
+    link: str = "identity"
+
+    name = "gaussian"
+    has_scale = True
+    coordinate = IDENTITY
+    links = ("identity", "log", "inverse", "sqrt")
+    canonical_link = "identity"
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.link == "identity"
+
+    def _start(self, y: Array, w: Array) -> tuple[Array, Array]:
+        return within_link(y, self.link), np.empty(0)
+
+    def _loss(self, y: Array, m: Array, w: Array, theta: Array) -> Loss:
+        error = m - y
+        gradient = w * error
+        return plain_loss(gradient @ error / 2, gradient, w.astype(float))
+
+    def _third(self, y: Array, m: Array, w: Array, theta: Array) -> Array:
+        return np.zeros((1, len(y)))
+
+    def _information(self, m: Array, theta: Array) -> Array:
+        return np.ones_like(m)
+
+    def _deviance(self, y: Array, m: Array, theta: Array) -> Array:
+        return (y - m) ** 2
+
+    def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
+        return normal_normaliser(w, log_scale)
+
+    def scale_sums(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
+        return np.array([self.deviance(y, eta, w, theta).sum(), 0.0])
+
+    def _distribution(self, stats: Any, eta: Array, w: Array, theta: Array, scale: float) -> Any:
+        return stats.norm(self._possible_mean(eta), np.sqrt(scale / w))
+
+
+def normal_normaliser(w: Array, log_scale: float, constant: float = 0.0) -> Normaliser:
+    """Σ ½ log(2πφ / w) + constant, which is also that of the extended quasi-likelihood."""
+    value = len(w) * (LOG_ROOT_TWO_PI + log_scale / 2) - np.log(w).sum() / 2
+    return plain_normaliser(value + constant, len(w) / 2)
