@@ -1,0 +1,101 @@
+"""The one-dimensional fast Gauss transform: moments of cells, and Taylor series from them."""
+
+import numpy as np
+
+from lissom.compiled.jit import kernel, summing_kernel
+from lissom.records import Array
+
+TERMS = 12
+_RUN = 512
+_SLOTS = 4096
+
+
+@kernel
+def _past_edge(position: float) -> float:
+    """Compiled apart and clamped, so that no reordering of sums loses it at a huge position."""
+    return max(position - np.floor(position), 0.0)
+
+
+@summing_kernel
+def cell_moments(x: Array, weights: Array, scale: float, starts: Array, moments: Array) -> None:
+    """moments[c, j, k] = sum of weights[j] u^k over rows starts[c]:starts[c + 1], which share the
+    cell floor(x scale); u is the offset from its middle. Empty `weights` are all one."""
+    offsets, powers = np.empty(_RUN), np.empty(_RUN)
+    for cell in range(len(starts) - 1):
+        for first in range(starts[cell], starts[cell + 1], _RUN):
+            size = min(_RUN, starts[cell + 1] - first)
+            run = x[first : first + size]
+            for i in range(size):
+                offsets[i] = _past_edge(run[i] * scale) - 0.5
+            for column in range(moments.shape[1]):
+                for i in range(size):
+                    powers[i] = weights[column, first + i] if weights.shape[1] else 1.0
+                for k in range(TERMS):
+                    total = 0.0
+                    for i in range(size):
+                        total += powers[i]
+                        powers[i] *= offsets[i]
+                    moments[cell, column, k] += total
+
+
+@summing_kernel
+def series_sums(
+    points: Array,
+    scale: float,
+    cells: Array,
+    moments: Array,
+    translation: Array,
+    passed: Array,
+    out: Array,
+) -> None:
+    """Evaluate at each point the Taylor series of its cell, made on first need and remembered.
+
+    `translation` (TERMS, lags * TERMS) maps the moments of the cells in reach to that series.
+    `passed[c]` is what all the cells before c add, once they are out of reach on the left.
+    """
+    columns = moments.shape[1]
+    reach = translation.shape[1] // TERMS // 2
+    remembered = np.empty(_SLOTS)
+    for slot in range(_SLOTS):
+        remembered[slot] = np.nan
+    series = np.empty((_SLOTS, columns, TERMS))
+    window = np.empty(translation.shape[1])
+    for i in range(len(points)):
+        position = min(max(points[i] * scale, -1e308), 1e308)
+        cell = np.floor(position)
+        slot = int(min(max(cell, -1e18), 1e18)) & (_SLOTS - 1)
+        if remembered[slot] != cell:
+            remembered[slot] = cell
+            first, stop = 0, len(cells)
+            while first < stop:
+                middle = (first + stop) // 2
+                if cell - cells[middle] > reach:
+                    first = middle + 1
+                else:
+                    stop = middle
+            while stop < len(cells) and cells[stop] - cell <= reach:
+                stop += 1
+            start = size = 0
+            if stop > first:
+                start = (int(cells[first] - cell) + reach) * TERMS
+                size = (int(cells[stop - 1] - cells[first]) + 1) * TERMS
+            for column in range(columns):
+                for j in range(size):
+                    window[j] = 0.0
+                for source in range(first, stop):
+                    place = int(cells[source] - cells[first]) * TERMS
+                    for k in range(TERMS):
+                        window[place + k] = moments[source, column, k]
+                for k in range(TERMS):
+                    row = translation[k, start : start + size]
+                    total = 0.0
+                    for j in range(size):
+                        total += row[j] * window[j]
+                    series[slot, column, k] = total
+                series[slot, column, 0] += passed[first, column]
+        offset = _past_edge(position) - 0.5
+        for column in range(columns):
+            total = 0.0
+            for k in range(TERMS - 1, -1, -1):
+                total = total * offset + series[slot, column, k]
+            out[i, column] = total

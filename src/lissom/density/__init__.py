@@ -1,0 +1,1 @@
+"""Kernel densities, and the Bayes classifiers built on them."""
