@@ -114,7 +114,7 @@ def _check_sizes(archive: zipfile.ZipFile, file_bytes: int) -> None:
     text = sum(member.file_size for member in members if member.filename.endswith(".json"))
     if unpacked > min(MAX_BYTES, MAX_EXPANSION * file_bytes + 2**20) or text > MAX_JSON_BYTES:
         raise _Refusal(
-            f"is too large: its {file_bytes:,} bytes would unpack to {unpacked:,}, and {_limits()}, "
+            f"is too large: its {file_bytes:,} bytes unpack to {unpacked:,}, and {_limits()}, "
             f"at most {MAX_EXPANSION} times its own size. Save the model again."
         )
 

@@ -1,0 +1,15 @@
+"""CSV, TSV and Parquet files in and out, through DuckDB. See docs/data_files.md."""
+
+from lissom.data.files.options import ReadOptions
+from lissom.data.files.reading import DataFiles, column_names, iter_batches, read_table
+from lissom.data.files.writing import append_columns, write_table
+
+__all__ = [
+    "DataFiles",
+    "ReadOptions",
+    "append_columns",
+    "column_names",
+    "iter_batches",
+    "read_table",
+    "write_table",
+]

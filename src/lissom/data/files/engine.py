@@ -1,0 +1,84 @@
+"""A private DuckDB database with a scratch folder, and the quoting of SQL."""
+
+import glob
+import itertools
+import re
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lissom.errors import DataError
+
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
+    "memory_limit": "768MB",  # DuckDB spills to the scratch folder beyond this
+    "python_enable_replacements": False,
+}
+_MOST_THREADS = 4  # each has buffers of its own, which must fit in the memory limit
+
+
+class Engine:
+    """Runs queries. The scratch folder goes when the engine does."""
+
+    def __init__(self) -> None:
+        import duckdb
+
+        self._scratch = tempfile.TemporaryDirectory(prefix="lissom-")
+        self._counter = itertools.count()
+        self._database = duckdb.connect(
+            config={**_SETTINGS, "temp_directory": str(self.scratch_file())}
+        )
+        self._database.execute("SET GLOBAL TimeZone = 'UTC'")
+        [(threads,)] = self._database.execute("SELECT current_setting('threads')").fetchall()
+        self._database.execute(f"SET threads = {min(threads, _MOST_THREADS)}")
+        weakref.finalize(self, _close, self._database, self._scratch)
+
+    def new_name(self) -> str:
+        return f"item{next(self._counter)}"
+
+    def scratch_file(self) -> Path:
+        return Path(self._scratch.name, self.new_name())
+
+    @contextmanager
+    def cursor(self, task: str) -> Iterator[Any]:
+        """A connection of its own, whose failures are reported as "Cannot <task>: <cause>"."""
+        import duckdb
+
+        try:
+            with self._database.cursor() as cursor:
+                cursor.execute("SET enable_progress_bar = false")
+                yield cursor
+        except duckdb.Error as error:
+            cause = re.sub(r"^[\w ]*Error: ", "", str(error).partition("\n")[0])
+            raise DataError(f"Cannot {task}: {cause[:300].rstrip('.')}.") from None
+
+    def rows(self, query: str, task: str) -> list[tuple[Any, ...]]:
+        with self.cursor(task) as cursor:
+            return cursor.execute(query).fetchall()
+
+
+def _close(database: Any, scratch: tempfile.TemporaryDirectory[str]) -> None:
+    database.close()
+    scratch.cleanup()
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def path_literal(path: Path) -> str:
+    """A path that DuckDB will take for exactly one local file."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def matches(value: str, pattern: str) -> str:
+    return f"regexp_full_match({value}, {literal(pattern)})"

@@ -1,0 +1,79 @@
+"""The separator and the header of a text file, from its first lines.
+
+DuckDB's sniffer is not used for these: it skips data rows above a longer row, and takes rows that
+start with # for comments, without a word.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from lissom.data.files.options import ReadOptions
+from lissom.errors import DataError
+
+_SEPARATORS = "\t;|,"  # in a tie the comma loses, since it also occurs in numbers
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_MOST_TITLE_ROWS = 50
+
+_Row = tuple[int, list[str]]  # the count of lines above a row, and its cells
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    skip: int
+    header: list[str]
+    sample: list[list[str]]
+
+
+def find_layout(lines: list[str], options: ReadOptions, label: str) -> Layout:
+    """`lines` start after those that the options say to skip."""
+    parsed = {each: list(_rows(lines, each)) for each in options.separator or _SEPARATORS}
+    separator = max(parsed, key=lambda each: _regularity(parsed[each], each))
+    rows = parsed[separator]
+    if not rows:
+        raise DataError(f"{label} is empty. Give a file with a header and rows.")
+    position = _header_position(rows) if options.skip is None else 0
+    above, header = rows[position]
+    names = [cell for cell in header if cell]
+    if all(map(_NUMBER.fullmatch, names)) and not all(map(str.isdigit, names)):
+        raise DataError(f"{label} starts with numbers, not a header. Add a line of column names.")
+    sample = [cells for _, cells in rows[position + 1 :]]
+    return Layout(separator, above + (options.skip or 0), header, sample)
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[_Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    above = 0
+    with suppress(csv.Error):  # reading the whole file reports it, with its line
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield above, stripped
+            above = reader.line_num
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, int]:
+    """The commonest count of cells, the larger in a tie, and how many rows have it."""
+    widths = Counter(len(cells) for _, cells in rows)
+    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _regularity(rows: list[_Row], separator: str) -> tuple[int, bool]:
+    width, count = _usual_width(rows)
+    return (count, False) if width > 1 else (0, separator == ",")
+
+
+def _header_position(rows: list[_Row]) -> int:
+    """The first row that spans the table, as titles and notes do not, if it holds only words."""
+    width, _ = _usual_width(rows)
+    filled = Counter(j for _, cells in rows for j, cell in enumerate(cells) if cell)
+    used = [j for j in range(width) if 2 * filled[j] >= len(rows)] or [0]
+    for position, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        named = [j for j in used if j < len(cells) and cells[j]]
+        if used[-1] in named and 2 * len(named) >= len(used) and not cells[0].startswith("# "):
+            words = sum(not _NUMBER.fullmatch(cells[j]) for j in named)
+            return position if words == len(named) else 0
+    return 0

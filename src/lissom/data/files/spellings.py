@@ -1,0 +1,98 @@
+"""The ways in which numbers, booleans and dates are written, as SQL over a cell of text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from lissom.data.columns import Kind
+from lissom.data.files.engine import literal, matches
+from lissom.data.files.options import ReadOptions
+
+SPACE = r"[\s\p{Z}\x00\x{FEFF}\x{200B}]"
+# 1.234 and 1,234 are numbers with either decimal mark.
+THREE_DECIMALS = r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})?\s*"
+# Text that is meant as a number or a date, though no spelling reads it.
+WITH_UNIT = r"[-+(]?\p{Sc} ?[-\d.,' ]*\d\)?|[-+]?[\d.,' ]*\d ?(\p{Sc}|%|[\p{L}°][\p{L}/²³]{0,7})"
+LIKE_A_DATE = (
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}\.?[- /]\p{L}{3,9}\.?[- /]\d{2,4})([ T]\d.*)?"
+)
+
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`read` maps SQL for a trimmed cell to SQL for a double, NULL if it is not so spelled."""
+
+    kind: Kind
+    read: Callable[[str], str]
+    setting: str = ""  # the option that picks this spelling over a rival
+
+
+def trimmed(cell: str, missing: Sequence[str]) -> str:
+    """The cell without spaces round it, or NULL if it is missing."""
+    bare = f"regexp_replace({cell}, {literal(f'^{SPACE}+|{SPACE}+$')}, '', 'g')"
+    words = ", ".join(literal(word.strip().lower()) for word in ("", *missing))
+    return f"(CASE WHEN lower({bare}) NOT IN ({words}) THEN {bare} END)"
+
+
+def plain_number(cell: str) -> str:
+    """DuckDB's own cast, except that it would read the label 1_2 as 12."""
+    return f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)"
+
+
+def number_pattern(decimal: str) -> str:
+    """Digits in groups of three (or of two, as in India), or in none."""
+    group = rf"[{',' if decimal == '.' else '.'} '’\x{{A0}}\x{{202F}}\x{{2009}}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return rf"[-+−]?({digits}|(?i:inf|infinity))"
+
+
+def _number(decimal: str, cell: str) -> str:
+    groups = ",'’ \xa0\u202f\u2009" if decimal == "." else ".'’ \xa0\u202f\u2009"
+    digits = f"translate({cell}, {literal('−' + decimal + groups)}, '-.')"
+    return (
+        f"CASE WHEN {matches(cell, number_pattern(decimal))} THEN try_cast({digits} AS DOUBLE) END"
+    )
+
+
+def _boolean(cell: str) -> str:
+    return f"CASE lower({cell}) WHEN 'true' THEN 1::DOUBLE WHEN 'false' THEN 0::DOUBLE END"
+
+
+def _year_first(cell: str) -> str:
+    guard = matches(cell, r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?")
+    return f"CASE WHEN {guard} THEN epoch(try_cast({cell} AS TIMESTAMPTZ)) / 86400 END"
+
+
+def _formatted(formats: Sequence[str], cell: str) -> str:
+    return f"epoch(try_strptime({cell}, [{', '.join(map(literal, formats))}])) / 86400"
+
+
+def _year_last(dates: Sequence[str], cell: str) -> str:
+    guard = matches(cell, r"\w{1,9}[-/., ]+\w{1,9}[-/., ]+\d{4}([ ,].*)?")
+    spaced = rf"regexp_replace({cell}, '^(\w+)\W+(\w+)\W+(\d+),?', '\1 \2 \3')"
+    formats = [date + time for date in dates for time in _TIMES]
+    return f"CASE WHEN {guard} THEN {_formatted(formats, spaced)} END"
+
+
+def spellings(options: ReadOptions) -> list[Spelling]:
+    """Those that the options allow. The first that reads every cell of a column is taken."""
+    usual = [
+        *(
+            Spelling("number", partial(_number, mark), f"decimal={mark!r}")
+            for mark in options.decimal or ".,"
+        ),
+        Spelling("boolean", _boolean),
+        Spelling("time", _year_first),
+        Spelling("time", partial(_year_last, _NAMED_MONTHS)),
+    ]
+    if options.date_format:
+        return [Spelling("time", partial(_formatted, [options.date_format])), *usual]
+    return [
+        *usual,
+        Spelling("time", partial(_year_last, ["%d %m %Y"]), "date_format='%d/%m/%Y'"),
+        Spelling("time", partial(_year_last, ["%m %d %Y"]), "date_format='%m/%d/%Y'"),
+    ]
