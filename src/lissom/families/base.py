@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lissom.errors import DataError
 from lissom.records import Array
@@ -34,6 +35,11 @@ class Loss:
     gradient: Array  # (K + q, n)
     hessian: Array  # (K + q, K + q, n), observed
 
+    def continued(self, overshoot: Array) -> "Loss":
+        """The loss at η + overshoot (K, n), where it would overflow: on in a straight line."""
+        rise = np.maximum(self.gradient[: len(overshoot)] * overshoot, 0).sum()
+        return Loss(self.value + float(rise), self.gradient, self.hessian)
+
 
 @dataclass(frozen=True, eq=False)
 class Normaliser:
@@ -42,6 +48,11 @@ class Normaliser:
     value: float
     gradient: Array  # (1 + q,)
     hessian: Array  # (1 + q, 1 + q)
+
+    @classmethod
+    def without_scale(cls, value: float, slopes: ArrayLike = (), bends: ArrayLike = ()) -> Self:
+        """From the first and second derivatives in each θ, where there are no mixed ones."""
+        return cls(float(value), np.append(0.0, slopes), np.diag(np.append(0.0, bends)))
 
 
 class Family(ABC):

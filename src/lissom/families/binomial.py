@@ -9,8 +9,8 @@ from lissom.errors import DataError, listing
 from lissom.families.base import Loss, Normaliser
 from lissom.families.distributed import Distributed
 from lissom.families.gaussian import normal_normaliser
-from lissom.families.linked import PROBABILITY_LINKS, Linked, plain_loss, plain_normaliser
-from lissom.families.links import LOGIT, logistic
+from lissom.families.linked import PROBABILITY_LINKS, Linked, plain_loss
+from lissom.families.links import LOGIT, logistic, softplus
 from lissom.families.stirling import factorial_excess, pooled_counts
 from lissom.records import Array, record
 
@@ -47,7 +47,7 @@ class Binomial(Linked, Distributed):
 
     def _loss(self, y: Array, m: Array, w: Array, theta: Array) -> Loss:
         failures = 1 - y
-        value = 0.0 if y @ failures == 0 else -(w @ _entropy(y))
+        value = 0.0 if y @ failures == 0 else -(w @ entropy(y))
         odds = np.exp(m)
         work = odds + 1
         rest = 1 / work
@@ -77,12 +77,12 @@ class Binomial(Linked, Distributed):
         return mean * rest
 
     def _deviance(self, y: Array, m: Array, theta: Array) -> Array:
-        half = np.log1p(np.exp(-np.abs(m))) + (np.maximum(m, 0) - y * m)
-        return 2 * (half if y @ (1 - y) == 0 else np.maximum(half - _entropy(y), 0))
+        half = softplus(m) - y * m
+        return 2 * (half if y @ (1 - y) == 0 else np.maximum(half - entropy(y), 0))
 
     def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
         if y @ (1 - y) == 0:
-            return plain_normaliser(0.0)
+            return Normaliser.without_scale(0.0)
         successes = w * y
         # A share times its trials is a whole number but for rounding, and whole numbers pool.
         whole = np.rint(successes)
@@ -91,7 +91,7 @@ class Binomial(Linked, Distributed):
         for sign, counts in ((1, successes), (1, np.maximum(w - successes, 0)), (-1, w)):
             values, times = pooled_counts(counts, np.ones_like(w))
             total += sign * (times @ factorial_excess(values))
-        return plain_normaliser(total)
+        return Normaliser.without_scale(total)
 
     def _trials(self, w: Array, scale: float) -> Array:
         return np.maximum(np.rint(w), 1)
@@ -125,5 +125,6 @@ class QuasiBinomial(Binomial):
         return np.clip(np.floor(w / max(scale, 1e-200)), 1, 1e12)
 
 
-def _entropy(y: Array) -> Array:
+def entropy(y: Array) -> Array:
+    """-y log y - (1 - y) log(1 - y), which is 0 at both ends."""
     return -y * np.log(np.maximum(y, 1e-300)) - (1 - y) * np.log(np.maximum(1 - y, 1e-300))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lissom.families.base import Loss, Normaliser
 from lissom.families.distributed import Distributed
-from lissom.families.linked import Linked, plain_loss, plain_normaliser, within_link
+from lissom.families.linked import Linked, plain_loss, scale_normaliser, within_link
 from lissom.families.links import IDENTITY
 from lissom.families.stirling import LOG_ROOT_TWO_PI
 from lissom.records import Array, record
@@ -58,4 +58,4 @@ class Gaussian(Linked, Distributed):
 def normal_normaliser(w: Array, log_scale: float, constant: float = 0.0) -> Normaliser:
     """Σ ½ log(2πφ / w) + constant, which is also that of the extended quasi-likelihood."""
     value = len(w) * (LOG_ROOT_TWO_PI + log_scale / 2) - np.log(w).sum() / 2
-    return plain_normaliser(value + constant, len(w) / 2)
+    return scale_normaliser(value + constant, len(w) / 2)

@@ -1,6 +1,7 @@
 """Families with one linear predictor and a choice of link: the chain rule, written once."""
 
 from abc import abstractmethod
+from numbers import Real
 from typing import ClassVar
 
 import numpy as np
@@ -99,11 +100,8 @@ class Linked(Family):
             value = np.inf if len(y) else 0.0
             return Loss(value, np.zeros((size, len(y))), np.zeros((size, size, len(y))))
         if lowest < link.reach[0] or highest > link.reach[1]:
-            # Out of reach the loss goes on in a straight line, and so stays finite.
             near = link.within_reach(eta)
-            edge = self.loss(y, near, w, theta)
-            rise = np.maximum(edge.gradient[0] * (eta - near)[0], 0).sum()
-            return Loss(edge.value + float(rise), edge.gradient, edge.hessian)
+            return self.loss(y, near, w, theta).continued(eta - near)
         if link is self.coordinate:
             return self._loss(y, eta[0], w, theta)
         curve = link.curve(eta[0], self.coordinate)
@@ -152,7 +150,7 @@ def plain_loss(value: float, gradient: Array, hessian: Array) -> Loss:
     return Loss(float(value), gradient[None], hessian[None, None])
 
 
-def plain_normaliser(value: float, slope: float = 0.0, bend: float = 0.0) -> Normaliser:
+def scale_normaliser(value: float, slope: float, bend: float = 0.0) -> Normaliser:
     """The normaliser of a family with no θ, from its derivatives in log φ."""
     return Normaliser(float(value), np.array([slope]), np.array([[bend]]))
 
@@ -174,3 +172,15 @@ def within_link(y: Array, link: str) -> Array:
     if link == "identity" or y.min() > 0 or (link == "inverse" and y.max() < 0):
         return y
     return np.maximum(y, 0.1 * (float(np.mean(np.abs(y))) or 1.0))
+
+
+def exp_parameter(theta: float) -> float:
+    """exp(θ), kept far enough from overflow for any trial step of the fitter."""
+    return float(np.exp(min(max(theta, -100.0), 100.0)))
+
+
+def require_between(setting: str, value: float, lowest: float, highest: float) -> None:
+    """Refuse a setting that is not a number strictly between these."""
+    if not isinstance(value, Real) or not lowest < value < highest:
+        wanted = f"above {lowest:g}" + (f" and below {highest:g}" if highest < np.inf else "")
+        raise DataError(f"{setting}={value!r} is not possible. Give a number {wanted}.")

@@ -240,6 +240,11 @@ def logistic(log_odds: Array) -> tuple[Array, Array]:
     return odds, rest
 
 
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), for any x."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.minimum(np.abs(x), REACH)))
+
+
 def _log_curve(x: Array, factor: float) -> Curve:
     inverse = 1 / x
     first = factor * inverse

@@ -13,13 +13,13 @@ from lissom.families.linked import (
     lifted,
     pearson_sums,
     plain_loss,
-    plain_normaliser,
 )
 from lissom.families.links import LOG
 from lissom.families.stirling import factorial_excess, pooled_counts
 from lissom.records import Array, record
 
 MOST_COUNTS = 1e15  # larger counts are not whole numbers in floating point
+NEGATIVE_REMEDY = "Correct them, or use family='gaussian'."
 
 
 class Counts(Linked, Distributed):
@@ -30,7 +30,7 @@ class Counts(Linked, Distributed):
     links = POSITIVE_LINKS
 
     def check_response(self, y: Array, name: str) -> None:
-        self._require(y >= 0, y, name, "zero or more", "Correct them, or use family='gaussian'.")
+        self._require(y >= 0, y, name, "zero or more", NEGATIVE_REMEDY)
 
 
 @record
@@ -65,7 +65,7 @@ class Poisson(Counts):
 
     def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
         counts, totals = pooled_counts(y, w)
-        return plain_normaliser(totals @ factorial_excess(counts))
+        return Normaliser.without_scale(totals @ factorial_excess(counts))
 
     def _distribution(self, stats: Any, eta: Array, w: Array, theta: Array, scale: float) -> Any:
         return stats.poisson(np.minimum(self._possible_mean(eta), MOST_COUNTS))
@@ -99,8 +99,13 @@ def half_poisson_deviance(y: Array, mean: Array, error: Array) -> Array:
     """y log(y / μ) + error, where error = μ - y; by log1p, as the two cancel for large counts."""
     half = error / mean
     np.negative(half, out=half)
-    np.maximum(half, -1 + 2e-16, out=half)
-    np.log1p(half, out=half)
+    log1p_floored(half)
     half *= y
     half += error
     return half
+
+
+def log1p_floored(x: Array) -> None:
+    """log(1 + x) in place, but finite at x = -1, where a count of zero then multiplies it."""
+    np.maximum(x, -1 + 2e-16, out=x)
+    np.log1p(x, out=x)

@@ -12,10 +12,10 @@ from lissom.families.linked import (
     Linked,
     pearson_sums,
     plain_loss,
-    plain_normaliser,
+    scale_normaliser,
 )
 from lissom.families.links import LOG
-from lissom.families.stirling import LOG_ROOT_TWO_PI, remainder
+from lissom.families.stirling import LOG_ROOT_TWO_PI, remainder_in_log
 from lissom.records import Array, record
 
 ZEROS_REMEDY = "For a response with exact zeros, use family='tweedie'."
@@ -45,12 +45,9 @@ class Gamma(_Positive):
     def _loss(self, y: Array, m: Array, w: Array, theta: Array) -> Loss:
         ratio = np.exp(m)
         np.divide(y, ratio, out=ratio)
-        gradient = 1 - ratio
-        half = np.log(ratio)
-        half += gradient
-        gradient *= w
+        value = w @ half_gamma_deviance(ratio)
         ratio *= w
-        return plain_loss(-(w @ half), gradient, ratio)
+        return plain_loss(value, w - ratio, ratio)
 
     def _third(self, y: Array, m: Array, w: Array, theta: Array) -> Array:
         return (-w * y / np.exp(m))[None]
@@ -59,13 +56,12 @@ class Gamma(_Positive):
         return np.ones_like(m)
 
     def _deviance(self, y: Array, m: Array, theta: Array) -> Array:
-        ratio = y / np.exp(m)
-        return 2 * np.maximum(ratio - 1 - np.log(ratio), 0)
+        return 2 * np.maximum(half_gamma_deviance(y / np.exp(m)), 0)
 
     def normaliser(self, y: Array, w: Array, log_scale: float, theta: Array) -> Normaliser:
         weights, times = (w[:1], len(w)) if (w == w[:1]).all() else (w, 1)
         value, slope, bend = times * gamma_normaliser(log_scale - np.log(weights), 2).sum(axis=1)
-        return plain_normaliser(value + np.log(y).sum(), slope, bend)
+        return scale_normaliser(value + np.log(y).sum(), slope, bend)
 
     def scale_sums(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
         return pearson_sums(y, self._possible_mean(eta), w, 2)
@@ -111,13 +107,15 @@ class InverseGaussian(_Positive):
 
 def gamma_normaliser(log_scale: Array, order: int) -> Array:
     """log Γ(k) - k log k + k at shape k = 1 / scale, and derivatives in the log scale up to 3."""
-    shape = np.exp(-log_scale)
-    terms = remainder(shape, order)
-    for row in range(1, order + 1):
-        terms[row:] *= shape
-    if order >= 3:
-        terms[3] = -(terms[3] + 3 * terms[2] + terms[1])
-    terms[2] += terms[1]
-    terms[1] = 0.5 - terms[1]
+    terms = remainder_in_log(np.exp(-log_scale), order)
+    terms[1::2] *= -1
     terms[0] += LOG_ROOT_TWO_PI + log_scale / 2
+    terms[1] += 0.5
     return terms
+
+
+def half_gamma_deviance(ratio: Array) -> Array:
+    """From the ratio y / μ."""
+    half = ratio - 1
+    half -= np.log(ratio)
+    return half

@@ -38,6 +38,18 @@ def remainder(x: Array | float, order: int) -> Array:
     return result
 
 
+def remainder_in_log(x: Array | float, order: int) -> Array:
+    """δ(x) and its derivatives with respect to log x, (order + 1, n)."""
+    terms = remainder(x, order)
+    for row in range(1, order + 1):
+        terms[row:] *= x
+    if order >= 3:
+        terms[3] += 3 * terms[2] + terms[1]
+    if order >= 2:
+        terms[2] += terms[1]
+    return terms
+
+
 def _steps_down(x: Array, order: int) -> list[Array]:
     """δ(x) - δ(x + _SHIFT) and its derivatives, by Γ(x + 1) = x Γ(x)."""
     near, far = 1 / x, 1 / (x + _SHIFT)

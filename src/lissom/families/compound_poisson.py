@@ -1,0 +1,79 @@
+"""Probabilities and quantiles of the sum of a Poisson(rate) number of Gamma(shape, 1) variables."""
+
+import numpy as np
+from scipy import special
+
+from lissom.families.poisson import half_poisson_deviance
+from lissom.families.stirling import factorial_excess
+from lissom.records import Array
+
+_BATCH = 2048
+
+
+class _Mixture:
+    """The counts j ≥ 1 that matter for each row, as a flat list with their probabilities."""
+
+    def __init__(self, rate: Array, shape: float) -> None:
+        # Over a wide bell, every few terms times the stride have the same sum as all of them.
+        stride = np.where(rate > 40, np.maximum(np.floor(np.sqrt(rate / (1 + shape)) / 1.5), 1), 1)
+        lowest = np.maximum(np.floor(rate - 7.5 * np.sqrt(rate)), 1)
+        lengths = ((rate + 7.5 * np.sqrt(rate) + 9 - lowest) / stride).astype(np.intp) + 1
+        self.row = np.repeat(np.arange(len(rate)), lengths)
+        step = np.arange(len(self.row)) - (np.cumsum(lengths) - lengths)[self.row]
+        j, mean = lowest[self.row] + step * stride[self.row], rate[self.row]
+        log_chance = -half_poisson_deviance(j, mean, mean - j) - factorial_excess(j)
+        self.chance = np.exp(log_chance) * stride[self.row]
+        self.shape = j * shape
+        self.log_peak = np.log(self.shape) - factorial_excess(self.shape)
+        self.zero = np.exp(-rate)
+
+    def cdf_and_slope(self, x: Array, rows: Array) -> tuple[Array, Array]:
+        """P(X ≤ x) and its derivative in log x, for the rows in this mask."""
+        terms = rows[self.row]
+        row, shape, chance = self.row[terms], self.shape[terms], self.chance[terms]
+        at = np.maximum(x[row], 1e-290)
+        below = np.bincount(row, chance * special.gammainc(shape, x[row]), len(x))
+        density = np.exp(self.log_peak[terms] - half_poisson_deviance(shape, at, at - shape))
+        return np.minimum(self.zero + below, 1), np.bincount(row, chance * density, len(x))
+
+
+def cdf(x: Array, rate: Array, shape: float) -> Array:
+    """P(X ≤ x) for each row."""
+    result = np.empty(len(x))
+    for first in range(0, len(x), _BATCH):
+        rows = slice(first, first + _BATCH)
+        result[rows] = _Mixture(rate[rows], shape).cdf_and_slope(x[rows], x[rows] > 0)[0]
+    return result
+
+
+def quantile(p: float, rate: Array, shape: float) -> Array:
+    """The p-quantile for each row: zero where the chance of no events reaches p."""
+    result = np.zeros(len(rate))
+    positive = np.flatnonzero(np.exp(-rate) < p)
+    for first in range(0, len(positive), _BATCH):
+        rows = positive[first : first + _BATCH]
+        result[rows] = _positive_quantile(p, rate[rows], shape)
+    return result
+
+
+def _positive_quantile(p: float, rate: Array, shape: float) -> Array:
+    """Newton's method in log x within a bracket, from the gamma law with the same moments."""
+    mixture = _Mixture(rate, shape)
+    events = rate / -np.expm1(-rate)
+    spread = 1 + shape * (1 + rate - events)
+    rest = (p - mixture.zero) / (1 - mixture.zero)
+    guess = spread * special.gammaincinv(events * shape / spread, rest)
+    lower = np.full(len(rate), -660.0)
+    upper = np.log((1 + shape) * (2 * rate + 200))
+    log_x = np.clip(np.log(np.maximum(guess, 1e-280)), lower, upper)
+    active = np.ones(len(rate), bool)
+    for _ in range(100):
+        below, slope = mixture.cdf_and_slope(np.exp(log_x), active)
+        lower, upper = np.where(below < p, log_x, lower), np.where(below < p, upper, log_x)
+        step = (p - below) / np.maximum(slope, 1e-300)
+        inside = (lower <= log_x + step) & (log_x + step <= upper)
+        log_x = np.where(active, np.where(inside, log_x + step, (lower + upper) / 2), log_x)
+        active &= ~(inside & (np.abs(p - below) < 1e-7 * min(p, 1 - p))) & (upper - lower > 1e-12)
+        if not active.any():
+            break
+    return np.exp(log_x)
