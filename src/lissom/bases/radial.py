@@ -5,7 +5,11 @@ from itertools import product
 
 import numpy as np
 
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
+
+_CACHED_ENTRIES = 2**15
+_THREADED_ENTRIES = 2**22
 
 
 def default_order(dimension: int) -> int:
@@ -32,8 +36,13 @@ def squared_distances(x: Array, centres: Array) -> Array:
     return squared
 
 
-def radial_matrix(x: Array, centres: Array, order: int) -> Array:
-    """E[i, j] = η(|x_i - centre_j|), for x (n, d) and centres (c, d)."""
+def radial_matrix(x: Array, centres: Array, order: int, compiled: bool = False) -> Array:
+    """E[i, j] = η(|x_i - centre_j|), for x (n, d) and centres (c, d).
+
+    `compiled` is several times faster, at the price of importing Numba.
+    """
+    if compiled:
+        return _compiled_rows(x, centres, order, np.ones(len(centres)), len(centres))
     dimension = x.shape[1]
     squared = squared_distances(x, centres)
     constant = radial_constant(dimension, order)
@@ -47,6 +56,35 @@ def radial_matrix(x: Array, centres: Array, order: int) -> Array:
         values *= squared
     values *= constant
     return values
+
+
+def radial_sum(
+    x: Array, centres: Array, order: int, coefficients: Array, compiled: bool = False
+) -> Array:
+    """`radial_matrix(x, centres, order) @ coefficients` (c,), without holding the matrix."""
+    if compiled:
+        return _compiled_rows(x, centres, order, coefficients, 1)[:, 0]
+    values = np.empty(len(x))
+    for rows in row_slices(len(x), _CACHED_ENTRIES // len(centres) + 1):
+        values[rows] = radial_matrix(x[rows], centres, order) @ coefficients
+    return values
+
+
+def _compiled_rows(x: Array, centres: Array, order: int, factors: Array, width: int) -> Array:
+    from lissom.compiled.radial_values import WIDTH, radial_rows
+
+    count, dimension = centres.shape
+    padded = np.zeros((dimension + 1, count + -count % WIDTH))
+    padded[:-1, :count] = centres.T
+    padded[-1, :count] = factors * radial_constant(dimension, order) / (1 if dimension % 2 else 2)
+    out = np.empty((len(x), width))
+
+    def fill(rows: slice) -> None:
+        points = np.array(x[rows], dtype=float, order="C")
+        radial_rows(points, padded[:-1], padded[-1], (2 * order - dimension) // 2, out[rows])
+
+    map_threads(fill, row_slices(len(x), _THREADED_ENTRIES // count + 1))
+    return out
 
 
 def radial_slope(x: Array, centres: Array, order: int, axis: int) -> Array:

@@ -1,0 +1,1 @@
+"""Smoothing splines and thin plate splines."""

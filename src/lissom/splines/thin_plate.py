@@ -1,0 +1,193 @@
+"""The thin plate spline: exact for a few thousand sites, and of growing rank for more."""
+
+import math
+import numbers
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lissom.data.observations import read_observations
+from lissom.errors import DataError, warn
+from lissom.inference.simultaneous import simulated_critical_value
+from lissom.records import Array, record
+from lissom.results.smoother import Sample
+from lissom.results.summary import Summary
+from lissom.splines.plate_basis import PlateBasis
+from lissom.splines.plate_modes import ExactModes, LowRankModes, Modes
+from lissom.splines.plate_sites import Cells, Sites
+from lissom.splines.smoothing_spline import fit_splines
+from lissom.splines.smoothness import METHODS, Smoothness
+from lissom.splines.spline_fit import SplineFit
+
+MOST_COVARIATES = 8
+MOST_RANK = 4_000
+
+_RANKS = (250, 500, 1_000, 1_600, 2_500, MOST_RANK)
+_MOST_DF_PER_RANK = 0.4  # in two dimensions, the modes left out then hold 1% of the variance
+_SPARE_FACTOR = 4  # a rank that may limit the fit is best spent on the modes of more centres
+_MOST_SPARE = 600
+_CELLS_PER_CENTRE = 6
+_LEAST_CELLS = 8_000
+_PATTERN_LIMIT = 4.0  # standard errors
+_BAND_POINTS = 2_000
+
+
+def thin_plate(
+    x: Any,
+    y: Any,
+    *,
+    df: float | None = None,
+    lam: float | None = None,
+    method: str = "REML",
+    weights: Any = None,
+    rank: int | None = None,
+) -> Any:
+    """The surface that minimises sum w (y - f(x))² + lam ∫ (f₁₁² + 2 f₁₂² + f₂₂²), a `ThinPlate`.
+
+    Coordinates are not scaled, and smoothness is set as for `smoothing_spline`, which is the case
+    of one covariate. The fit is exact up to 4,000 distinct sites. Above that the basis grows until
+    it no longer limits the fit; `rank` fixes its size instead.
+    """
+    smoothness = Smoothness.of(df, lam, method)
+    sample = Sample.of(read_observations(x, y, weights))
+    dimension = sample.x.shape[1]
+    if dimension == 1:
+        return fit_splines([sample], smoothness)[0]
+    if dimension > MOST_COVARIATES:
+        raise DataError(
+            f"A thin plate spline takes at most {MOST_COVARIATES} covariates, but x has "
+            f"{dimension}. Use gam, with a smooth of each covariate or pair."
+        )
+    sites = Sites(sample)
+    size = _first_rank(sites, smoothness, rank)
+    n_centres = size if rank is None else max(size, min(_SPARE_FACTOR * size, _MOST_SPARE))
+    modes = _modes(sites, size, n_centres)
+    fit = _solved(sample, modes, smoothness, size)
+    while rank is None and fit.rank_limited and size < MOST_RANK:
+        size = _rank_for(max(fit.edf, _MOST_DF_PER_RANK * size + 1))
+        modes = _modes(sites, size, size)
+        fit = _solved(sample, modes, smoothness, size)
+    if rank is None and fit.rank_limited:
+        warn(
+            f"The basis reached its largest rank, {fit.rank:,}, and still limits the fit, so fine "
+            "detail is smoothed away. Fit smaller regions separately, or give a smaller df."
+        )
+    if modes.n_lost > modes.most_df / 4 and fit.flexibility * modes.noise > 0.01:
+        warn(
+            "Some sites lie so close together, beside the distances to others, that the basis "
+            "cannot resolve the surface between them. Drop distant sites or transform x."
+        )
+    return fit
+
+
+def _first_rank(sites: Sites, smoothness: Smoothness, rank: Any) -> int:
+    flat = len(sites.basis(sites.points[:1]).powers)
+    if rank is not None:
+        if not isinstance(rank, numbers.Integral) or not flat < int(rank) <= MOST_RANK:
+            raise DataError(f"rank={rank!r} must be a whole number from {flat + 1} to {MOST_RANK}.")
+        return int(rank)
+    if len(sites) <= MOST_RANK:
+        return len(sites)
+    if (smoothness.df or 0) > MOST_RANK:
+        raise DataError(f"df={smoothness.df:g} is over the limit. Give at most {MOST_RANK}.")
+    return _rank_for(max(smoothness.df or 0, flat))
+
+
+def _rank_for(df: float) -> int:
+    return next((rank for rank in _RANKS if df <= _MOST_DF_PER_RANK * rank), MOST_RANK)
+
+
+def _modes(sites: Sites, rank: int, n_centres: int) -> Modes:
+    if rank >= len(sites):
+        return ExactModes(sites)
+    cells = Cells(sites, max(_CELLS_PER_CENTRE * n_centres, _LEAST_CELLS))
+    centres = cells.centres(n_centres)
+    if len(centres) <= len(sites.basis(centres).powers):
+        raise DataError("The sites form a few clusters far apart. Fit each cluster on its own.")
+    is_shorter = len(cells.starts) * (sites.points.shape[1] + 1) < len(sites)
+    evidence = cells.evidence() if is_shorter else sites.evidence()
+    return LowRankModes(sites, evidence, centres, rank)
+
+
+def _solved(sample: Sample, modes: Modes, smoothness: Smoothness, rank: int) -> "ThinPlate":
+    rows, evidence, basis = modes.rows, modes.evidence, modes.basis
+    lam, q = smoothness.choose(modes)
+    shrunk = 1 / (1 + q * modes.eigenvalues)
+    edf = modes.least_df + float(modes.kept(q).sum())
+    residual_df = len(rows.y) - modes.most_df + float(shrunk.sum())
+    squares = modes.unexplained + float(np.square(shrunk * modes.scores).sum())
+    coefficients = modes.coefficients(q)
+    exact = isinstance(modes, ExactModes)
+    limited = not exact and edf > _MOST_DF_PER_RANK * rank
+    if not exact and not limited and smoothness.method in METHODS and squares > rows.rounding:
+        residuals = evidence.y - basis.surface(evidence.points, coefficients)
+        limited = _has_pattern(np.sqrt(evidence.weights) * residuals, len(basis.origin) + 1)
+    coefficients *= rows.unit
+    coefficients[len(basis.centres)] += rows.centre
+    figures = lam, q, edf, residual_df, squares * rows.squares_unit
+    rank = min(rank, len(basis.centres))
+    return ThinPlate(sample, smoothness.method, *figures, basis, coefficients, rank, exact, limited)
+
+
+def _has_pattern(residuals: Array, group: int) -> bool:
+    """Whether neighbours' residuals agree, as when all of the signal is too fine for the basis.
+
+    Sums of `group` points are compared, because the points of one cell are not independent.
+    """
+    sums = np.add.reduceat(residuals, np.arange(0, len(residuals), group))
+    products = sums[1:] * sums[:-1]
+    return bool(products.sum() > _PATTERN_LIMIT * np.linalg.norm(products))
+
+
+@record
+class ThinPlate(SplineFit):
+    """`rank` is the dimension of the space of surfaces; if `exact`, the number of sites.
+
+    `rank_limited` says that a larger rank would change the fit.
+    """
+
+    basis: PlateBasis
+    basis_coefficients: Array
+    rank: int
+    exact: bool
+    rank_limited: bool
+
+    def _mean(self, x: Array) -> Array:
+        return self.basis.surface(self.basis.scaled(x), self.basis_coefficients)
+
+    def _gradient(self, x: Array) -> Array:
+        return self.basis.gradient(self.basis.scaled(x), self.basis_coefficients)
+
+    def _rebuilt_problem(self) -> Modes:
+        return _modes(Sites(self.sample), self.rank, len(self.basis.centres))
+
+    @cached_property
+    def _covariance_factor(self) -> Array:
+        modes = self._rebuilt_problem()
+        return modes.covariance_factor(self.flexibility) / math.sqrt(modes.rows.weight_unit)
+
+    def _variance(self, x: Array) -> Array:
+        variance = np.empty(len(x))
+        for rows, spreads in self.basis.blocks(self.basis.scaled(x), self._covariance_factor):
+            variance[rows] = np.einsum("ij,ij->i", spreads, spreads)
+        return variance
+
+    def _simultaneous_critical_value(self, level: float) -> float:
+        centres = self.basis.centres
+        low, high = centres.min(axis=0), centres.max(axis=0)
+        # The arcsine law favours the edges, where errors change fastest.
+        box = np.random.default_rng(0).beta(0.5, 0.5, (_BAND_POINTS + len(centres), len(low)))
+        probes = np.vstack([centres, low + (high - low) * box])
+        blocks = self.basis.blocks(probes, self._covariance_factor)
+        factor = np.vstack([spreads for _, spreads in blocks])
+        return simulated_critical_value(factor, level, self._noise()[1])
+
+    def summary(self) -> Summary:
+        notes = []
+        if not self.exact:
+            verdict = "limits" if self.rank_limited else "does not limit"
+            notes = [f"The basis has the low rank {self.rank:,}, which {verdict} the fit."]
+        basis = f"exact, {self.rank:,} sites" if self.exact else f"rank {self.rank:,}"
+        facts = {"Basis": basis, "Order of the penalty": self.basis.order}
+        return self._summary("Thin plate spline", facts, notes)
