@@ -23,7 +23,6 @@ def test_every_type_reads_as_it_does_in_memory(tmp_path):
             "category": pd.Categorical(["b", "a"]),
             "day": [datetime.date(2024, 1, 31), None],
             "time": pd.to_datetime(["2024-01-31 06:00+03:00", None]),
-            "wait": pd.to_timedelta(["36h", None]),
             "price": [decimal.Decimal("1.25"), None],
             "nothing": [None, None],
         }

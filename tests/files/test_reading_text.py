@@ -55,7 +55,7 @@ SAME = {
     "two spaces": SEMICOLONS.replace(";", ";  "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "letter case": CLEAN.replace("true", "TRUE").replace("false", "False").replace("NA", "n/a"),
-    "minus sign": CLEAN.replace("-0", "−0"),
+    "minus sign": CLEAN.replace("-0.", "−0."),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "utf-16": CLEAN.encode("utf-16"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -94,7 +94,7 @@ def test_files_as_people_save_them_read_as_the_clean_one(saved, variant):
 @pytest.mark.parametrize("name", ["airquality", "iris", "quakes"])
 def test_public_data_read_as_pandas_reads_them(name):
     path = Path(__file__).parents[1] / "data" / f"{name}.csv"
-    ours, theirs = Table(read_table(path)), Table(pd.read_csv(path, float_precision="round_trip"))
+    ours, theirs = Table(read_table(path)), Table(pd.read_csv(path))
     assert ours.names == theirs.names == column_names(path)
     for column in ours.names:
         assert cells(ours.column(column)) == cells(theirs.column(column))

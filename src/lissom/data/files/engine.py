@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lissom.errors import DataError
+from lissom.parallel import thread_count
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -34,8 +35,7 @@ class Engine:
             config={**_SETTINGS, "temp_directory": str(self.scratch_file())}
         )
         self._database.execute("SET GLOBAL TimeZone = 'UTC'")
-        [(threads,)] = self._database.execute("SELECT current_setting('threads')").fetchall()
-        self._database.execute(f"SET threads = {min(threads, _MOST_THREADS)}")
+        self._database.execute(f"SET threads = {min(thread_count(), _MOST_THREADS)}")
         weakref.finalize(self, _close, self._database, self._scratch)
 
     def new_name(self) -> str:

@@ -51,7 +51,8 @@ class TextFile:
             with self._open(0) as text:
                 while text.buffer.read(2**20):
                     pass
-        if self.layout.skip or not in_utf8:
+        has_padded_quotes = any('  "' in line for line in lines)
+        if self.layout.skip or has_padded_quotes or not in_utf8:
             self._use_regular_copy()
 
     def cell(self, name: str) -> str:

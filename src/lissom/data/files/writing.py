@@ -167,9 +167,12 @@ def _spool(engine: Engine, batches: Iterable[Mapping[str, Any]]) -> tuple[list[s
         with engine.cursor("keep the results") as cursor:
             cursor.register("batch", {f"r{j}": _plain(batch[k]) for j, k in enumerate(names)})
             cursor.execute(f"COPY batch TO {literal(paths[-1])} (FORMAT parquet)")
+    return [str(name) for name in names], _spooled(paths)
+
+
+def _spooled(paths: list[Path]) -> str:
     listed = ", ".join(map(path_literal, paths))
-    table = f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
-    return [str(name) for name in names], table
+    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
 
 
 def _is_parquet(output: PathName) -> bool:
@@ -186,7 +189,8 @@ def _check(output: PathName, inputs: Iterable[PathName]) -> None:
 def _inert(value: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe; numbers do not."""
     risky = f"regexp_matches({value}, {literal(_FORMULA)}) AND NOT {matches(value, _HARMLESS)}"
-    return f"CASE WHEN {risky} THEN '''' || {value} ELSE {value} END"
+    usual = f"{value} >= '0' AND {value} < '<' OR {value} >= 'A' AND {value} < '~'"  # for speed
+    return f"CASE WHEN {usual} THEN {value} WHEN {risky} THEN '''' || {value} ELSE {value} END"
 
 
 def _export(engine: Engine, names: list[str], parts: list[_Part], output: PathName) -> None:
@@ -195,8 +199,7 @@ def _export(engine: Engine, names: list[str], parts: list[_Part], output: PathNa
     task, piece = f"write {str(output)!r}", engine.scratch_file()
     if _is_parquet(output):
         aliases = [identifier(name or f"column{j + 1}") for j, name in enumerate(names)]
-        union = " UNION ALL ".join(f"SELECT {', '.join(p.columns)} FROM {p.table}" for p in parts)
-        queries = [f"FROM ({union}) AS output({', '.join(aliases)})"]
+        queries = [f"FROM ({_in_order(engine, parts, task)}) AS output({', '.join(aliases)})"]
         settings = "FORMAT parquet"
     else:
         header = _Part([f"nullif({literal(name)}, '')" for name in names], "range(1)")
@@ -210,6 +213,21 @@ def _export(engine: Engine, names: list[str], parts: list[_Part], output: PathNa
             with piece.open("rb") as written:
                 shutil.copyfileobj(written, file)
             piece.unlink()
+
+
+def _in_order(engine: Engine, parts: list[_Part], task: str) -> str:
+    """One query for all parts. A UNION ALL would not do: written to Parquet, it shuffles them."""
+    queries = [
+        f"SELECT {', '.join(f'{sql} AS r{j}' for j, sql in enumerate(part.columns))} "
+        f"FROM {part.table}"
+        for part in parts
+    ]
+    if len(queries) == 1:
+        return queries[0]
+    paths = [engine.scratch_file() for _ in queries]
+    for query, path in zip(queries, paths, strict=True):
+        engine.rows(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)", task)
+    return f"FROM {_spooled(paths)}"
 
 
 def _as_text(engine: Engine, part: _Part, task: str) -> str:
