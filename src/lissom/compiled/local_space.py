@@ -1,0 +1,126 @@
+"""Distances, kernel weights and monomials for local fits in several covariates.
+
+Sites are stored a covariate a row, (d, s), so that loops over them use vector instructions.
+"""
+
+import numpy as np
+
+from lissom.compiled.jit import inlined, kernel, summing_kernel
+from lissom.compiled.local_line import compact_shape
+from lissom.records import Array
+
+
+@inlined
+def _squared_distances(x: Array, first: int, point: Array, into: Array) -> None:
+    for column in range(len(x)):
+        values, at = x[column, first:], point[column]
+        if column:
+            for j in range(len(into)):
+                into[j] += (values[j] - at) ** 2
+        else:
+            for j in range(len(into)):
+                into[j] = (values[j] - at) ** 2
+
+
+@summing_kernel
+def kth_distances(x: Array, counts: Array, points: Array, k: int, radius: Array) -> None:
+    """The distance from each point to its k-th nearest row. `counts` is empty without ties.
+
+    Counting the rows below a guess is a vector loop, unlike a quickselect. Each count narrows a
+    bracket onto actual distances, and the next guess interpolates the counts at its ends.
+    """
+    squares = np.empty(x.shape[1])
+    bits, guess = squares.view(np.int64), np.zeros(1)  # positive doubles sort as their bits do
+    guess_bits = guess.view(np.int64)
+    n_rows = 0.0 if len(counts) else float(len(squares))
+    for j in range(len(counts)):
+        n_rows += counts[j]
+    ends = np.zeros(2)
+    end_bits = ends.view(np.int64)
+    for i in range(len(points)):
+        _squared_distances(x, 0, points[i], squares)
+        ends[0], ends[1] = 0.0, np.inf
+        n_below, n_through, step, last_miss, last_tried = 0.0, n_rows, 0, 0.0, 0.0
+        while ends[0] < ends[1]:
+            limit, below, above, found = guess_bits[0], 0, np.iinfo(np.int64).max, 0
+            for j in range(len(bits)):
+                is_below = bits[j] <= limit
+                found += is_below
+                below = max(below, bits[j] if is_below else 0)
+                above = min(above, np.iinfo(np.int64).max if is_below else bits[j])
+            count = 0.0 if len(counts) else float(found)
+            for j in range(len(counts)):
+                count += counts[j] if bits[j] <= limit else 0.0
+            if count >= k:
+                end_bits[1], n_through = below, count
+            else:
+                end_bits[0], n_below = above, count
+            if count == k or (count == k - 1):
+                ends[0] = ends[1] = ends[1] if count == k else ends[0]
+                break
+            step += 1
+            miss, tried = count - (k - 0.5), guess[0]
+            if step > 1 and miss != last_miss:
+                guess[0] = tried - miss * (tried - last_tried) / (miss - last_miss)
+            else:
+                guess[0] = max(tried, ends[0]) * (k / max(count, 1.0)) ** (2 / len(x))
+            last_tried, last_miss = tried, miss
+            if not ends[0] <= guess[0] < ends[1] or step > 12:
+                part = (k - 0.5 - n_below) / (n_through - n_below) if step % 2 else 0.5
+                guess[0] = ends[0] + part * min(ends[1] - ends[0], 8 * ends[0] + 1e-300)
+                if step > 12 and step % 2:
+                    guess_bits[0] = end_bits[0] + (end_bits[1] - end_bits[0]) // 2
+                guess_bits[0] = min(guess_bits[0], end_bits[1] - 1)
+        guess[0] = ends[1]
+        radius[i] = np.sqrt(ends[1])
+
+
+@kernel
+def kernel_weights(
+    x: Array, first: int, points: Array, radius: Array, inner: int, outer: int, weights: Array
+) -> None:
+    """The weights (m, tile) of the sites from `first` on; for the Gaussian, their logarithms."""
+    for i in range(len(points)):
+        row, per_square = weights[i], 1.0 / radius[i] ** 2
+        _squared_distances(x, first, points[i], row)
+        if inner == 0:
+            for j in range(len(row)):
+                row[j] = max(-0.5 * per_square * row[j], -200.0)  # keeps clear of slow subnormals
+        else:
+            for j in range(len(row)):
+                u = np.sqrt(row[j] * per_square)
+                row[j] = compact_shape(u, inner, outer) if u <= 1.0 else 0.0
+
+
+@kernel
+def weighted_terms(
+    x: Array, first: int, loads: Array, factors: Array, n_response_terms: int, terms: Array
+) -> None:
+    """The first load times every monomial, then each other load times the lower monomials."""
+    row = 0
+    for column in range(len(loads)):
+        start, load = row, loads[column, first:]
+        for j in range(terms.shape[1]):
+            terms[row, j] = load[j]
+        row += 1
+        for term in range(1, n_response_terms if column else len(factors)):
+            earlier, values, into = (
+                terms[start + factors[term, 0]],
+                x[factors[term, 1], first:],
+                terms[row],
+            )
+            for j in range(len(into)):
+                into[j] = earlier[j] * values[j]
+            row += 1
+
+
+@kernel
+def box_distances(x: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The least and the greatest squared distance from each site to the points of a box."""
+    least, most = np.zeros(x.shape[1]), np.zeros(x.shape[1])
+    for column in range(len(x)):
+        values, bottom, top = x[column], low[column], high[column]
+        for j in range(len(values)):
+            least[j] += max(bottom - values[j], values[j] - top, 0.0) ** 2
+            most[j] += max(values[j] - bottom, top - values[j]) ** 2
+    return least, most

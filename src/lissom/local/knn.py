@@ -1,0 +1,90 @@
+"""Nearest neighbours: regression and classification from the k nearest rows."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from lissom.data.columns import Column
+from lissom.data.observations import read_observations
+from lissom.errors import require_choice
+from lissom.local.fit import LocalFit
+from lissom.local.k_search import score_k
+from lissom.local.rows import (
+    Rows,
+    as_list,
+    checked_degree,
+    checked_whole,
+    same_scales,
+    standard_deviations,
+)
+from lissom.local.voting import KNNClassifierFit, indicators
+from lissom.neighbors.kernels import KERNELS
+from lissom.neighbors.neighborhood import Neighborhood
+from lissom.records import record
+from lissom.results.smoother import Sample
+from lissom.results.summary import Summary
+
+WEIGHTINGS = ("inverse_distance", *KERNELS)
+
+
+@record
+class KNNFit(LocalFit):
+    k: int
+    weighting: str
+
+    _setting = "k"
+
+    @property
+    def _neighborhood(self) -> Neighborhood:
+        return Neighborhood(KERNELS.get(self.weighting), self.k)
+
+    def summary(self) -> Summary:
+        return self._summary("Nearest neighbours", {"k": self.k, "Weighting": self.weighting})
+
+
+def knn(
+    x: Any,
+    y: Any,
+    *,
+    k: int | Sequence[int] | None = None,
+    weighting: str = "uniform",
+    degree: int = 0,
+    standardize: bool = False,
+    weights: Any = None,
+) -> KNNFit | KNNClassifierFit:
+    """Average, or fit a polynomial to, the k rows nearest to each point in Euclidean distance.
+
+    Rows tied at the k-th distance share its weight.
+
+    Args:
+        x: One or several covariates.
+        y: The response, or the name of a column of `x`. Text, categories or booleans classify.
+        k: The number of neighbours. It is chosen by leave-one-out if omitted, or from among a
+            sequence of candidates.
+        weighting: "uniform", "inverse_distance", or a kernel's name. A kernel is stretched to the
+            k-th distance.
+        degree: 0 for a mean, 1 for a local line or 2 for a local quadratic.
+        standardize: Whether to divide each covariate by its standard deviation.
+        weights: Precision weights, or the name of a column of `x`.
+    """
+    require_choice("weighting", weighting, WEIGHTINGS)
+    observations = read_observations(x, y, weights)
+    degree = checked_degree(degree, 2, observations.x.shape[1])
+    response, votes = observations.y, None
+    labels: Any = ()
+    if response is not None and response.kind in ("factor", "boolean"):
+        levels = response.as_factor().used_levels()
+        labels = levels if response.kind == "factor" else tuple(each == "TRUE" for each in levels)
+        codes = Column(response.name, response.codes_in(levels).astype(float))
+        observations = dataclasses.replace(observations, y=codes)
+        votes = indicators(codes.values, len(levels), response.name)
+    sample = Sample.of(observations)
+    rows = Rows.of(sample, standard_deviations if standardize else same_scales, votes)
+    given, scores = as_list("k", k), None
+    if given or k is None:
+        why = ", the number of other rows"
+        candidates = given and [checked_whole("k", each, 1, len(rows) - 1, why) for each in given]
+        scores = score_k(rows, KERNELS.get(weighting), degree, candidates)
+    chosen = checked_whole("k", scores.best if scores else k, 1, len(rows), ", the number of rows")
+    parts = sample, rows.scales, degree, scores, chosen, weighting
+    return (KNNClassifierFit(*parts, labels) if labels else KNNFit(*parts))._knowing(_rows=rows)

@@ -1,0 +1,130 @@
+"""Exact local fits along one covariate, in time linear in the number of rows."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from lissom.local.problem import Problem
+from lissom.neighbors.kernels import Kernel
+from lissom.neighbors.neighborhood import GAUSSIAN_REACH, ROUNDING
+from lissom.records import Array
+
+# Below this many sites a window, adding them up beats keeping running moments.
+_NARROW = 32
+_GAUSSIAN_TERMS = 26
+_SPARE = 8
+
+
+class Windows(NamedTuple):
+    """Rising points with their windows, as `compiled.local_line` describes them."""
+
+    points: Array
+    bounds: Array
+    radius: Array
+    share: Array
+
+    def take(self, rows: Array | slice) -> "Windows":
+        return Windows(*(part[rows] for part in self))
+
+
+def fit_on_line(problem: Problem, points: Array) -> Array:
+    """The problem's table at rising points (m, 1)."""
+    windows = _find_windows(problem, points[:, 0])
+    kernel = problem.neighborhood.kernel
+    sampled = windows.bounds[:: len(points) // 64 + 1]
+    is_narrow = np.mean(sampled[:, 3] - sampled[:, 0]) < _NARROW
+    if is_narrow or kernel is None or (kernel.is_gaussian and problem.neighborhood.k):
+        return _fit_site_by_site(problem, windows)
+    table = _fit_by_running_moments(problem, kernel, windows)
+    lopsided = np.flatnonzero(np.isnan(table[problem.n_responses]))
+    if len(lopsided):
+        table[:, lopsided] = _fit_site_by_site(problem, windows.take(lopsided))
+    return table
+
+
+def _find_windows(problem: Problem, points: Array) -> Windows:
+    from lissom.compiled.local_line import nearest_windows
+
+    sites, rule = problem.sites, problem.neighborhood
+    x, size = sites.x[:, 0], len(points)
+    bounds, radius, share = np.empty((size, 4), np.int64), np.empty(size), np.empty(size)
+    if rule.k:
+        rows = sites.of_ranked_rows, sites.starts
+        nearest_windows(x, *rows, points, rule.k, rule.stretch, ROUNDING, bounds, radius, share)
+        return Windows(points, bounds, radius, share)
+    radius[:], share[:], reach = rule.radius, 1.0, radius
+    if rule.is_unbounded:
+        after = np.minimum(np.searchsorted(x, points), len(x) - 1)
+        nearest = np.minimum(np.abs(x[after] - points), np.abs(x[after - 1] - points))
+        reach = np.hypot(nearest, GAUSSIAN_REACH * rule.radius)
+    slack = ROUNDING * (np.abs(points) + reach)
+    bounds[:, 0] = np.searchsorted(x, points - (reach + slack))
+    bounds[:, 3] = np.searchsorted(x, points + (reach + slack), side="right")
+    # No weight jumps inside the radius, so a site on the edge needs no place of its own here.
+    bounds[:, 1:3] = bounds[:, ::3]
+    if rule.kernel is not None and rule.kernel.outer:
+        bounds[:, 1] += np.abs(x.take(bounds[:, 0], mode="clip") - points) >= reach - slack
+        bounds[:, 2] -= np.abs(x[bounds[:, 3] - 1] - points) >= reach - slack
+        bounds[:, 1] = np.minimum(bounds[:, 1], bounds[:, 3])
+        bounds[:, 2] = np.maximum(bounds[:, 2], bounds[:, 1])
+    return Windows(points, bounds, radius, share)
+
+
+def _buffers(problem: Problem, size: int) -> tuple[Array, Array, Array]:
+    of_weights, in_all = problem.n_sums
+    n_noise = problem.variance * size * of_weights
+    return np.empty(size * in_all + _SPARE), np.empty(n_noise + _SPARE), np.empty((size, 3))
+
+
+def _solve(problem: Problem, sums: Array, noise_sums: Array, frames: Array) -> Array:
+    of_weights, in_all = problem.n_sums
+    sums, noise_sums = sums[:-_SPARE], noise_sums[:-_SPARE]
+    return problem.solve(sums.reshape(-1, in_all), noise_sums.reshape(-1, of_weights), frames)
+
+
+def _fit_site_by_site(problem: Problem, windows: Windows) -> Array:
+    from lissom.compiled.local_line import window_sums
+
+    kernel = problem.neighborhood.kernel
+    powers = (-1, 0) if kernel is None else (kernel.inner, kernel.outer)
+    buffers = _buffers(problem, len(windows.points))
+    x = problem.sites.x[:, 0]
+    window_sums(x, problem.loads, *windows, *powers, problem.degree, ROUNDING, *buffers)
+    return _solve(problem, *buffers)
+
+
+def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) -> Array:
+    from lissom.compiled.local_line import running_sums
+
+    sums, noise_sums, frames = _buffers(problem, len(windows.points))
+    edge = windows.share * float(kernel.name == "uniform")
+
+    def run(loads: Array, power: int, edge: Array, into: Array) -> None:
+        series = _taylor_table(kernel, power), 0.5 * power * kernel.is_gaussian
+        x = problem.sites.x[:, 0]
+        running_sums(x, loads, *windows[:3], edge, *series, problem.degree, into, frames)
+
+    if problem.variance:
+        run(problem.loads[:1], 2, edge**2, noise_sums)
+    run(problem.loads, 1, edge, sums)
+    if problem.variance:
+        frames[:, 0] *= 10  # the squared kernel loses more digits
+    return _solve(problem, sums, noise_sums, frames)
+
+
+@cache
+def _taylor_table(kernel: Kernel, power: int) -> Array:
+    """[side, m]: the m-th Taylor coefficient of kernel^power, as a polynomial in where it is taken."""
+    if kernel.is_gaussian:
+        series = [(-power) ** m / math.factorial(m) for m in range(_GAUSSIAN_TERMS)]
+        return np.array([np.diag(series)] * 2)
+    right = polynomial.polypow(kernel.coefficients, power)
+    size = len(right)
+    table = np.zeros((2, size, size))
+    for side, shape in enumerate((right * (-1.0) ** np.arange(size), right)):
+        for m in range(size):
+            table[side, m, : size - m] = [math.comb(j, m) * shape[j] for j in range(m, size)]
+    return table

@@ -1,0 +1,100 @@
+"""Figures that explain a local fit."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lissom.local.rows import Rows
+from lissom.local.surface import Surface
+from lissom.local.tuning import Scores
+from lissom.plotting import panels
+from lissom.records import Array
+from lissom.results.smoother import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FAINTEST = 1e-3
+
+
+def score_figure(scores: Scores) -> "Figure":
+    figure, (axes,) = panels.new_figure()
+    panels.draw_curve(axes, scores.values, scores.errors)
+    least = scores.errors.min()
+    axes.plot(scores.best, least, "o", color=panels.ACCENT, zorder=4)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    if 0 < 10 * least < scores.errors.max():
+        axes.set_ylim(0.5 * least, 10 * least)
+    chosen = f"Chosen {scores.setting}: {scores.best:.4g}"
+    panels.label(axes, scores.setting, "Leave-one-out mean squared error", chosen)
+    return figure
+
+
+def neighborhood_figure(
+    sample: Sample, rows: Rows, surface: Surface, point: Array, contours: "Figure | None"
+) -> "Figure":
+    """Neighbours are drawn with areas in proportion to their weights, over `contours` if given."""
+    weights = surface.weights_around(point)
+    near = np.flatnonzero(weights > _FAINTEST * weights.max())
+    low, high = rows.x[near, 0].min(), rows.x[near, 0].max()
+    near = near[panels.thinned(len(near), 1_000)]
+    shown = sample.covariates.for_display
+    x, at = shown(0, rows.x[near, 0]), shown(0, point[:, 0])
+    dots = {"s": 6 + 50 * weights[near] / weights.max(), "lw": 0, "alpha": 0.6, "zorder": 4}
+    mark = {"marker": "D", "color": "black", "linestyle": "", "zorder": 6}
+    if contours is not None:
+        contours.axes[0].scatter(x, shown(1, rows.x[near, 1]), color=panels.ACCENT, **dots)
+        contours.axes[0].plot(at, shown(1, point[:, 1]), **mark)
+        return contours
+    figure, (axes,) = panels.new_figure()
+    drawn = panels.thinned(len(rows))
+    panels.draw_points(axes, shown(0, rows.x[drawn, 0]), rows.y[drawn])
+    grid = np.linspace(rows.x.min(), rows.x.max(), 400)
+    panels.draw_curve(axes, shown(0, grid), surface.predict(grid[:, None]), name="Fit")
+    axes.scatter(x, rows.y[near], color=panels.ACCENT, label="Neighbours, sized by weight", **dots)
+    steps = np.linspace(min(low, point[0, 0]), max(high, point[0, 0]), 100) - point[0, 0]
+    polynomial = sum(
+        surface.predict(point, (0, order)) * steps**order / math.factorial(order)
+        for order in range(surface.smoother.degree + 1)
+    )
+    along = shown(0, steps + point[0, 0])
+    axes.plot(along, polynomial, color="black", linewidth=1.3, label="Local polynomial", zorder=5)
+    axes.plot(at, surface.predict(point), **mark)
+    rising = np.argsort(x)
+    height = 0.15 * weights[near][rising] / weights.max()
+    style = {"color": panels.ACCENT, "alpha": 0.2, "linewidth": 0, "label": "Weights"}
+    axes.fill_between(x[rising], height, transform=axes.get_xaxis_transform(), **style)
+    axes.legend(frameon=False, fontsize="small", loc="upper right")
+    panels.label(axes, sample.covariates.names[0], sample.response)
+    return figure
+
+
+def class_figure(
+    sample: Sample, labels: list[str], probabilities: Callable[[Array], Array]
+) -> "Figure":
+    """Covariates beyond the second are held at their medians."""
+    figure, (axes,) = panels.new_figure()
+    shown, names = sample.covariates.for_display, sample.covariates.names
+    drawn = panels.thinned(len(sample.x), 5_000)
+    x, codes = sample.x[drawn], sample.y[drawn]
+    grids = [np.linspace(c.min(), c.max(), 400 if len(names) == 1 else 100) for c in x.T[:2]]
+    points = np.tile(np.median(x, axis=0), (len(grids[0]) ** len(grids), 1))
+    points[:, :2] = np.stack(np.meshgrid(*grids), axis=-1).reshape(len(points), -1)
+    shares = probabilities(points)
+    for code, name in enumerate(labels):
+        color, own = f"C{code}", x[codes == code]
+        if len(names) == 1:
+            panels.draw_curve(axes, shown(0, grids[0]), shares[:, code], color=color, name=name)
+            continue
+        wins = (shares.argmax(axis=1) == code).reshape(len(grids[1]), -1).astype(float)
+        mesh = shown(0, grids[0]), shown(1, grids[1])
+        axes.contourf(*mesh, wins, levels=[0.5, 1.5], colors=[color], alpha=0.2)
+        places = shown(0, own[:, 0]), shown(1, own[:, 1])
+        axes.plot(*places, "o", ms=3.5, mew=0, color=color, label=panels.literal(name))
+    if len(labels) <= 10:
+        axes.legend(title=panels.literal(sample.response), fontsize="small")
+    panels.label(axes, names[0], names[1] if len(names) > 1 else "Probability")
+    return figure

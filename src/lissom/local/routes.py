@@ -1,0 +1,84 @@
+"""Exact local fits at any points, each by the quickest route that is accurate there."""
+
+import dataclasses
+
+import numpy as np
+
+from lissom.errors import DataError
+from lissom.local.direct import fit_directly
+from lissom.local.line import fit_on_line
+from lissom.local.problem import Problem, n_terms
+from lissom.local.space import fit_in_space
+from lissom.neighbors.neighborhood import GAUSSIAN_REACH
+from lissom.neighbors.sites import Sites
+from lissom.parallel import map_threads, row_slices, serial_blas
+from lissom.records import Array
+
+# Below this many products of a term and a neighbour, NumPy ends before Numba has been imported.
+_SMALL_WORK = 150_000
+# In several covariates, a tree finds up to this many neighbours faster than a scan does.
+_FEW_NEIGHBORS = 64
+
+
+def typical_neighbors(problem: Problem) -> float:
+    """About how many sites a neighbourhood holds."""
+    rule, sites = problem.neighborhood, problem.sites
+    if rule.k:
+        return max(rule.k * len(sites) / sites.n_rows, 1.0)
+    stride = len(sites) // 2000 + 1
+    x, reach = sites.x[::stride], rule.radius * (GAUSSIAN_REACH if rule.is_unbounded else 1)
+    probes = x[len(x) // 16 :: len(x) // 8 + 1]
+    is_near = np.square(x - probes[:, None]).sum(axis=2) <= reach**2
+    return 1 + stride * (float(is_near.sum(axis=1).mean()) - 1)
+
+
+def fit_exactly(problem: Problem, points: Array) -> Array:
+    """The problem's table at points that are in `spatial_order`."""
+    rule, neighbors = problem.neighborhood, typical_neighbors(problem)
+    work = len(points) * (neighbors + 8) * n_terms(problem.n_columns, problem.degree)
+    falls_to_zero = rule.kernel is not None and rule.kernel.outer > 0
+    is_scannable = falls_to_zero or not rule.k
+    if work < _SMALL_WORK and neighbors < 5_000:
+        route, size = fit_directly, max(len(points), 1)
+    elif problem.n_columns == 1:
+        # Each chunk begins by adding up a whole window.
+        route, size = fit_on_line, int(max(1 << 15, min(neighbors / 4, 1 << 17)))
+    elif is_scannable and neighbors > _FEW_NEIGHBORS:
+        route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
+        size = min(size, max(len(points) // 4 + 1, 128))
+    else:
+        route, size = fit_directly, int(np.clip(1e5 / neighbors, 64, 1 << 13))
+        if problem.n_columns > 1:
+            _ = problem.sites.tree  # built here, or each thread would build its own
+    table = np.empty((problem.n_outputs, len(points)))
+
+    def fill(rows: slice) -> None:
+        part = route(problem, points[rows])
+        if route is not fit_directly and len(doubtful := _unanswered(problem, part)):
+            part[:, doubtful] = fit_directly(problem, points[rows][doubtful])
+        table[:, rows] = part
+
+    with serial_blas():
+        map_threads(fill, row_slices(len(points), size))
+    if len(weightless := _unanswered(problem, table)):
+        table[:, weightless] = fit_exactly(_without_weightless_sites(problem), points[weightless])
+    return table
+
+
+def _unanswered(problem: Problem, table: Array) -> Array:
+    return np.flatnonzero(np.isnan(table[problem.n_responses]))
+
+
+def _without_weightless_sites(problem: Problem) -> Problem:
+    """The problem for points whose every neighbour has weight zero: they look past those."""
+    live = problem.loads[0] > 0
+    if live.all() or not live.any():
+        raise DataError("The weights are too small to compute with. Multiply them by a constant.")
+    starts = np.append(0, np.cumsum(np.diff(problem.sites.starts)[live]))
+    rule = problem.neighborhood
+    return dataclasses.replace(
+        problem,
+        sites=Sites(problem.sites.x[live], np.arange(starts[-1]), starts),
+        neighborhood=dataclasses.replace(rule, k=min(rule.k, int(starts[-1]))),
+        loads=np.ascontiguousarray(problem.loads[:, live]),
+    )

@@ -1,0 +1,88 @@
+"""Exact local fits over wide neighbourhoods in several covariates.
+
+Nearby points share their candidate sites and one origin, which turns their power sums into one
+matrix product: kernel weights (points, sites) times weighted monomials (sites, terms).
+"""
+
+import numpy as np
+
+from lissom.local.problem import Problem, factors, n_terms
+from lissom.neighbors.neighborhood import GAUSSIAN_REACH, tie_slack
+from lissom.parallel import row_slices
+from lissom.records import Array
+
+_BATCH = 128
+_TILE = 1024
+_LEAST_PIVOT = 1e-7
+
+
+def fit_in_space(problem: Problem, points: Array) -> Array:
+    """The problem's table, for a kernel that is fixed or falls to zero at the k-th row."""
+    table = np.empty((problem.n_outputs, len(points)))
+    pending = [(np.arange(len(points)), np.arange(len(problem.sites)), problem.sites.columns)]
+    while pending:
+        rows, index, x = pending.pop()
+        batch = points[rows]
+        near, reach = _candidates(problem, x, batch)
+        if len(near) < 0.9 * len(index):
+            index, x = index[near], x.take(near, axis=1)
+        extent = np.ptp(batch, axis=0)
+        if len(rows) <= _BATCH and (len(rows) <= 4 or extent.max() <= 3 * reach):
+            table[:, rows] = _fit_batch(problem, batch, index, x)
+        else:
+            ranked = rows[np.argsort(batch[:, extent.argmax()])]
+            pending += [(half, index, x) for half in np.array_split(ranked, 2)]
+    return table
+
+
+def _candidates(problem: Problem, x: Array, points: Array) -> tuple[Array, float]:
+    """Which sites can be neighbours of any of the points, and the kernel's radius amid them."""
+    from lissom.compiled.local_space import box_distances
+
+    rule, low, high = problem.neighborhood, points.min(axis=0), points.max(axis=0)
+    least, most = box_distances(x, low, high)
+    if rule.k:
+        # Any k sites bound the radius of every point in the box.
+        rank = min(rule.k, len(most)) - 1
+        radius = reach = rule.stretch * np.sqrt(np.partition(most, rank)[rank])
+    elif rule.is_unbounded:
+        radius, reach = rule.radius, np.hypot(np.sqrt(most.min()), GAUSSIAN_REACH * rule.radius)
+    else:
+        radius, reach = rule.radius, max(rule.radius, np.sqrt(least.min()))
+    return np.flatnonzero(least <= reach**2 * (1 + 1e-9)), float(radius)
+
+
+def _fit_batch(problem: Problem, points: Array, index: Array, x: Array) -> Array:
+    from lissom.compiled.local_space import kernel_weights, kth_distances, weighted_terms
+
+    rule, sites = problem.neighborhood, problem.sites
+    assert rule.kernel is not None
+    radius = np.full(len(points), rule.radius)
+    if rule.k:
+        counts = sites.counts[index] if sites.has_ties else np.empty(0)
+        kth_distances(x, counts, points, rule.k, radius)
+        radius *= rule.stretch
+    # Rounding must not decide on which side of the edge a site falls.
+    radius += tie_slack(points, radius[:, None])[:, 0] * (-1 if rule.kernel.outer else 1)
+    origin, unit = points.mean(axis=0), np.abs(radius).max() or 1.0
+    x, points, radius = (x - origin[:, None]) / unit, (points - origin) / unit, radius / unit
+    loads = problem.loads.take(index, axis=1)
+    steps = (
+        factors(problem.n_columns, 2 * problem.degree),
+        n_terms(problem.n_columns, problem.degree),
+    )
+    of_weights, in_all = problem.n_sums
+    sums, noise_sums = np.zeros((len(points), in_all)), np.zeros((len(points), of_weights))
+    for tile in row_slices(len(index), _TILE):
+        size = tile.stop - tile.start
+        weights, terms = np.empty((len(points), size)), np.empty((in_all, size))
+        kernel_weights(x, tile.start, points, radius, rule.kernel.inner, rule.kernel.outer, weights)
+        if rule.kernel.is_gaussian:
+            np.exp(weights, out=weights)
+        weighted_terms(x, tile.start, loads, *steps, terms)
+        sums += weights @ terms.T
+        if problem.variance:
+            noise_sums += np.square(weights, out=weights) @ terms[:of_weights].T
+    frames = np.empty((len(points), 2 + problem.n_columns))
+    frames[:, 0], frames[:, 1], frames[:, 2:] = _LEAST_PIVOT * loads[0].mean(), unit, points
+    return problem.solve(sums, noise_sums, frames)

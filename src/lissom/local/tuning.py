@@ -1,0 +1,130 @@
+"""Choosing the width of the neighbourhood by leave-one-out cross-validation."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from lissom.linalg.scalar_search import global_minimum
+from lissom.local.problem import Problem
+from lissom.local.routes import fit_exactly
+from lissom.local.rows import Rows
+from lissom.neighbors.kernels import KERNELS
+from lissom.neighbors.neighborhood import Neighborhood, nearest_sites
+from lissom.neighbors.sites import Sites
+from lissom.records import Array, record
+
+# In several covariates each scored site costs a scan, so large data score a fixed share of them.
+_SCORED_PAIRS = 2e7
+_LEAST_SCORED = 2_000
+_LEAST_ROOM = 1e-7
+_SMALL, _LARGE = 1_000, 20_000
+
+
+@record
+class Scores:
+    """The leave-one-out mean squared error at each rising value of a setting."""
+
+    setting: str
+    values: Array
+    errors: Array
+
+    @property
+    def best(self) -> float:
+        """Of values whose errors differ only by rounding, the widest."""
+        is_best = self.errors <= self.errors.min() * (1 + 1e-9)
+        return self.values[np.flatnonzero(is_best)[-1]].item()
+
+
+class LeaveOneOut:
+    """The rows that are scored, and what leaving each out takes from its site.
+
+    Where rows tied in x are copies of each other, one would be predicted by its twin at any width,
+    so the whole site is left out instead.
+    """
+
+    def __init__(self, rows: Rows, most_sites: float = np.inf) -> None:
+        sites = self.sites = rows.sites
+        pooled = rows.surface(Neighborhood(KERNELS["uniform"], 1), 0)
+        self.loads = pooled.problem.loads
+        self.scored = np.arange(0, len(sites), math.ceil(len(sites) / min(most_sites, len(sites))))
+        y = np.atleast_2d(rows.y).take(sites.order, axis=1) - pooled.level
+        site = sites.of_ranked_rows[: len(rows)]
+        self.by_site = len(sites) > 1 and bool((y == y[:, sites.starts[site]]).all())
+        self.floor = (1e-12 * float(np.ptp(y))) ** 2
+        if self.by_site:
+            self.place = np.arange(len(self.scored))
+            self.weights = self.loads[0, self.scored]
+            self.y = y[:, sites.starts[self.scored]]
+        else:
+            chosen = np.isin(site, self.scored)
+            self.place, self.y = np.searchsorted(self.scored, site[chosen]), y[:, chosen]
+            weights = np.ones(len(rows)) if rows.weights is None else rows.weights[sites.order]
+            self.weights = weights[chosen]
+        self.points = sites.x[self.scored]
+
+    @classmethod
+    def for_scans(cls, rows: Rows) -> "LeaveOneOut":
+        if rows.x.shape[1] == 1:
+            return cls(rows)
+        return cls(rows, max(_SCORED_PAIRS / len(rows.sites), _LEAST_SCORED))
+
+    @cached_property
+    def _nearest_other(self) -> tuple[Array, Array]:
+        """For each scored site, the mean response at the nearest other site, and its distance."""
+        index, distance = nearest_sites(self.sites, self.points, min(2, len(self.sites)))
+        return self.loads[1:, index[:, -1]] / self.loads[0, index[:, -1]], distance[:, -1]
+
+    @property
+    def typical_gap(self) -> float:
+        return float(np.median(self._nearest_other[1]))
+
+    def error(self, neighborhood: Neighborhood, degree: int, stretch: Array | None = None) -> float:
+        """The weighted mean of ((y - fit) / (1 - leverage))², which needs no refitting.
+
+        A row that its own fit passes through is predicted by its nearest neighbour.
+        `stretch` widens the neighbourhood along each covariate.
+        """
+        sites, points = self.sites, self.points
+        if stretch is not None:
+            sites, points = Sites(sites.x / stretch, sites.order, sites.starts), points / stretch
+        table = fit_exactly(Problem(sites, neighborhood, degree, self.loads), points)
+        if not self.by_site:
+            table = table.take(self.place, axis=1)
+        room = 1 - self.weights * table[-1]
+        misses = (self.y - table[:-1]) / np.maximum(room, _LEAST_ROOM)
+        if len(alone := np.flatnonzero(room < _LEAST_ROOM)):
+            misses[:, alone] = self.y[:, alone] - self._nearest_other[0][:, self.place[alone]]
+        error = np.einsum("cm,cm,m->", misses, misses, self.weights) / self.weights.sum()
+        return max(float(error), self.floor)
+
+
+def score_each(setting: str, values: Sequence[float], error: Callable[[float], float]) -> Scores:
+    rising = np.unique(values)
+    return Scores(setting, rising, np.array([error(value) for value in rising.tolist()]))
+
+
+def search(
+    setting: str, error: Callable[[float], float], low: float, high: float, n_sites: int
+) -> Scores:
+    """Search between two positive values; among whole numbers, if the two are integers.
+
+    The error is rougher on small data, where it is also cheap, so the grid is finer there.
+    """
+    is_whole = isinstance(low, int)
+    ratio = 1.04 if n_sites < _SMALL else 1.3 if n_sites < _LARGE else 2.0
+    steps = min(math.ceil(math.log(high / low) / math.log(ratio)), 120 if n_sites < _SMALL else 60)
+    remembered = cache(error)
+
+    def value_at(point: float) -> float:
+        value = low * math.exp(point)
+        return round(value) if is_whole else value
+
+    found = global_minimum(
+        lambda point: remembered(value_at(point)),
+        np.linspace(0, math.log(high / low), steps + 1),
+        tolerance=1e-3 if n_sites < _LARGE else 1e-2,
+        dips=3 if n_sites < _LARGE else 2,
+    )
+    return score_each(setting, [value_at(point) for point in found.points], remembered)

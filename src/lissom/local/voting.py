@@ -1,0 +1,119 @@
+"""Classification by the votes of the nearest rows: a local regression of each class's indicator."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lissom.data.table import with_gaps
+from lissom.errors import DataError
+from lissom.local import pictures
+from lissom.local.fit import Local
+from lissom.local.rows import Rows
+from lissom.local.tuning import Scores
+from lissom.neighbors.kernels import KERNELS
+from lissom.neighbors.neighborhood import Neighborhood
+from lissom.records import Array, record
+from lissom.results.fit import Fit
+from lissom.results.smoother import Sample
+from lissom.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_VOTES = 100_000_000
+
+
+def indicators(codes: Array, n_classes: int, name: str) -> Array:
+    if len(codes) * n_classes > MOST_VOTES:
+        raise DataError(
+            f"{name!r} has {n_classes:,} classes in {len(codes):,} rows, and classes times rows may "
+            f"be at most {MOST_VOTES:,}. Merge rare classes, or convert it to numbers to regress."
+        )
+    return (codes == np.arange(n_classes)[:, None]).astype(float)
+
+
+@record
+class KNNClassifierFit(Local, Fit):
+    """`sample.y` holds positions in `labels`."""
+
+    sample: Sample
+    scales: Array
+    degree: int
+    search: Scores | None
+    k: int
+    weighting: str
+    labels: tuple[str, ...] | tuple[bool, ...]
+
+    _setting = "k"
+
+    @property
+    def _neighborhood(self) -> Neighborhood:
+        return Neighborhood(KERNELS.get(self.weighting), self.k)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        sample = self.sample
+        return Rows.of(sample, self.scales, indicators(sample.y, len(self.labels), sample.response))
+
+    @property
+    def classes(self) -> Array:
+        """The classes, in the order of the columns of `predict_proba`."""
+        return np.array(self.labels, dtype=bool if isinstance(self.labels[0], bool) else object)
+
+    @property
+    def n_obs(self) -> int:
+        return self.sample.n_obs
+
+    @property
+    def n_dropped(self) -> int:
+        return self.sample.n_dropped
+
+    def _probabilities(self, x: Array) -> Array:
+        return _as_shares(self._surface.predict(x))
+
+    def _winners(self, probabilities: Array, kept: Array | None) -> Array:
+        winners = self.classes[probabilities.round(12).argmax(axis=1)]
+        if kept is None:
+            return winners
+        full = np.full(len(kept), None)
+        full[kept] = winners
+        return full
+
+    def predict_proba(self, new: Any) -> Array:
+        """Each class's share of the vote, (points, classes); NaN where a covariate is missing."""
+        points = self.sample.covariates.read(new)
+        return with_gaps(self._probabilities(points.x), points.kept)
+
+    def predict(self, new: Any) -> Array:
+        """The class with most votes, the first of a tie; None where a covariate is missing."""
+        points = self.sample.covariates.read(new)
+        return self._winners(self._probabilities(points.x), points.kept)
+
+    @property
+    def fitted(self) -> Array:
+        """The predicted class of each input row, which has its own vote."""
+        return self._winners(_as_shares(self._at_rows()), self.sample.kept)
+
+    def summary(self) -> Summary:
+        facts = {"Rows": self.n_obs, "k": self.k, "Weighting": self.weighting}
+        facts |= {"Classes": len(self.labels), "Degree": self.degree, **self._choice_facts()}
+        if self.n_dropped:
+            facts["Dropped rows"] = self.n_dropped
+        counts = self._rows.y.sum(axis=1).astype(int)
+        tables = {"classes": {"class": list(self.labels), "rows": counts}}
+        return Summary(
+            "Nearest-neighbour classifier", facts, tables, (), self.sample.covariates.library
+        )
+
+    def plot(self) -> "Figure":
+        """Each class's probability along one covariate, or its region in the first two."""
+        return pictures.class_figure(
+            self.sample, [str(c) for c in self.labels], self._probabilities
+        )
+
+
+def _as_shares(votes: Array) -> Array:
+    """A local line can leave [0, 1]."""
+    votes = np.maximum(votes, 0.0)
+    return votes / votes.sum(axis=1, keepdims=True)

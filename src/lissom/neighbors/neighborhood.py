@@ -1,0 +1,126 @@
+"""Which sites count for a point, and how much: the definition that all local methods share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lissom.neighbors.kernels import Kernel
+from lissom.neighbors.sites import Sites
+from lissom.parallel import row_slices
+from lissom.records import Array
+
+# Further out, a Gaussian weight is below 3e-18 of the largest.
+GAUSSIAN_REACH = 9.0
+# Distances that differ by this share of the coordinates differ by rounding alone, and so tie.
+ROUNDING = 4 * float(np.finfo(float).eps)
+
+_PAIRS_AT_ONCE = 1 << 17
+_FIRST_WIDTH = 32
+_FEW_SITES = 256
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    """A kernel stretched to the `k`-th nearest row (times `stretch`) or to a fixed `radius`.
+
+    Without a kernel, the k nearest rows are weighted by inverse distance. The methods take
+    `distance` (m, width) from each point to sites, rising along each row, and the number of rows at
+    those sites, `counts`, which is None if there is one at each.
+    """
+
+    kernel: Kernel | None
+    k: int = 0
+    radius: float = 0.0
+    stretch: float = 1.0
+
+    @property
+    def is_unbounded(self) -> bool:
+        return not self.k and self.kernel is not None and self.kernel.is_gaussian
+
+    def reach(self, distance: Array, counts: Array | None) -> Array:
+        """How far the neighbourhood goes, (m, 1). It is at least the last distance if not known."""
+        if self.is_unbounded:
+            return np.hypot(distance[:, :1], GAUSSIAN_REACH * self.radius)
+        if not self.k:
+            return np.full((len(distance), 1), self.radius)
+        if counts is None:
+            return self.stretch * distance[:, min(self.k, distance.shape[1]) - 1, None]
+        kth = (counts.cumsum(axis=1)[:, :-1] < self.k).sum(axis=1, keepdims=True)
+        return self.stretch * np.take_along_axis(distance, kth, axis=1)
+
+    def weights(self, points: Array, distance: Array, counts: Array | None) -> Array:
+        """The weight of one row at each site; that of a row at the point itself would be 1.
+
+        Rows tied at the k-th distance share what is left of k. If no row has weight, the nearest do.
+        """
+        reach, nearest = self.reach(distance, counts), distance[:, :1]
+        slack = tie_slack(points, reach)
+        within, inside = distance <= reach + slack, distance < reach - slack
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            if self.is_unbounded:
+                excess = (distance - nearest) / self.radius * ((distance + nearest) / self.radius)
+                return np.where(within, np.exp(-0.5 * excess), 0.0)
+            if self.kernel is None:
+                weights = np.where(nearest > slack, nearest / distance, distance <= slack)
+            elif self.kernel.name == "uniform":
+                weights = np.ones_like(distance)
+            else:
+                weights = self.kernel.shape(np.where(inside, distance / reach, 1.0))
+        weights *= within
+        if self.k and (counts is not None or within[:, self.k :].any()):
+            edge, sizes = within & ~inside, 1.0 if counts is None else counts
+            n_inside, n_edge = (
+                (sizes * part).sum(axis=1, keepdims=True) for part in (inside, edge)
+            )
+            share = np.where(n_inside > 0, (self.k - n_inside) / np.maximum(n_edge, 1), 1.0)
+            weights *= np.where(edge, share, 1.0)
+        empty = np.flatnonzero(weights[:, 0] == 0)
+        weights[empty] = distance[empty] <= nearest[empty] + tie_slack(
+            points[empty], nearest[empty]
+        )
+        return weights
+
+    def search(self, sites: Sites, points: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Groups of (positions in `points`, sites, distances), each wide enough to hold every tie."""
+        pending = np.arange(len(points))
+        width = self.k + 1 if self.k else _FEW_SITES if len(sites) <= _FEW_SITES else _FIRST_WIDTH
+        while len(pending):
+            width = min(width, len(sites))
+            too_narrow = []
+            for part in row_slices(len(pending), max(_PAIRS_AT_ONCE // width, 1)):
+                rows = pending[part]
+                index, distance = nearest_sites(sites, points[rows], width)
+                reach = self.reach(distance, sites.counts[index] if sites.has_ties else None)
+                reach = np.maximum(reach, distance[:, :1])
+                beyond = distance[:, -1:] > reach + tie_slack(points[rows], reach)
+                done = beyond[:, 0] | (width == len(sites))
+                too_narrow.append(rows[~done])
+                if done.all():
+                    yield rows, index, distance
+                elif done.any():
+                    yield rows[done], index[done], distance[done]
+            pending, width = np.concatenate(too_narrow), 3 * width
+
+
+def tie_slack(points: Array, distance: Array | float) -> Array:
+    """By how much two distances from each point may differ and still tie, (m, 1)."""
+    return ROUNDING * (np.abs(points) @ np.ones((points.shape[1], 1)) + distance)
+
+
+def nearest_sites(sites: Sites, points: Array, width: int) -> tuple[Array, Array]:
+    """The `width` nearest sites to each point and their distances, nearest first."""
+    n_sites, n_columns = sites.x.shape
+    if n_columns == 1:
+        x, span = sites.x[:, 0], min(2 * width, n_sites)
+        first = np.clip(np.searchsorted(x, points) - width, 0, n_sites - span)
+        distance = np.abs(np.lib.stride_tricks.sliding_window_view(x, span)[first[:, 0]] - points)
+    elif n_sites <= max(_FEW_SITES, 8 * width):
+        first = 0
+        distance = np.sqrt(sum((sites.x[:, j] - points[:, j, None]) ** 2 for j in range(n_columns)))
+    else:
+        distance, index = sites.tree.query(points, width)
+        return index.reshape(-1, width), distance.reshape(-1, width)
+    # A stable sort merges the falling and the rising run of a line in linear time.
+    order = np.argsort(distance, axis=1, kind="stable" if n_columns == 1 else None)[:, :width]
+    return first + order, np.take_along_axis(distance, order, axis=1)
