@@ -134,6 +134,7 @@ def test_what_is_in_doubt_is_refused_until_an_option_settles_it(
         ("x,y\n1,2\n3,4,5\n4,5,6\n6,7,7\n", "Line 3.* 3 cell"),
         ('x,y\n1,"a\n2,b\n3,c\n', "Line 2.*quote"),
         ("x,y\n#1,2\n3,4\n5,6\n", "'#1' on line 2"),
+        ("x,y\n0,1\n(1.5),1\n(2),1\n3-,1\n", r"'\(1.5\)' on line 3.*sign"),
         ("x,x\n1,2\n", "several columns"),
         ("x,y\n$1.50,1\n$2,1\n", "unit"),
         ("x,y\ntrue,1\nfalse,1\nmaybe,1\n", "'maybe' on line 4"),
@@ -160,6 +161,10 @@ def test_one_stray_word_far_down_is_found_before_any_batch(saved):
     with pytest.raises(DataError, match="'x' holds 'oops' on line 300002"):
         next(iter_batches(path, ["x"]))
     assert sum(batch["y"].values.sum() for batch in iter_batches(path, ["y"], 50_000)) == 600_003
+
+
+def test_an_empty_line_in_a_file_of_one_column_is_a_missing_value(saved):
+    assert cells(read_table(saved("x\n1\n\n2\n"))["x"]) == [1, None, 2]
 
 
 def test_faults_in_other_columns_stop_nothing(saved):

@@ -13,7 +13,7 @@ from typing import Any
 from lissom.errors import DataError
 from lissom.parallel import thread_count
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_file_cache": False,

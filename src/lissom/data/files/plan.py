@@ -30,7 +30,9 @@ class ColumnPlan:
 
     def column(self, fetched: Array) -> Column:
         values = (
-            np.require(fetched, requirements="CW") if self.codes is None else self.codes[fetched]
+            np.require(fetched, requirements=["C", "W"])
+            if self.codes is None
+            else self.codes[fetched]
         )
         return Column(self.name, values, self.kind, self.levels)
 

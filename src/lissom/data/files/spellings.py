@@ -13,6 +13,7 @@ SPACE = r"[\s\p{Z}\x00\x{FEFF}\x{200B}]"
 THREE_DECIMALS = r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})?\s*"
 # Text that is meant as a number or a date, though no spelling reads it.
 WITH_UNIT = r"[-+(]?\p{Sc} ?[-\d.,' ]*\d\)?|[-+]?[\d.,' ]*\d ?(\p{Sc}|%|[\p{L}°][\p{L}/²³]{0,7})"
+ACCOUNTING_NEGATIVE = r"\(\d[\d.,' ]*\)|\d[\d.,' ]*-"
 LIKE_A_DATE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}\.?[- /]\p{L}{3,9}\.?[- /]\d{2,4})([ T]\d.*)?"
 )

@@ -9,6 +9,7 @@ from lissom.data.files.header import ENCODING_REMEDY, UNDECODED
 from lissom.data.files.options import ReadOptions
 from lissom.data.files.plan import ColumnPlan, factor_plan, number_plan
 from lissom.data.files.spellings import (
+    ACCOUNTING_NEGATIVE,
     LIKE_A_DATE,
     THREE_DECIMALS,
     WITH_UNIT,
@@ -87,6 +88,7 @@ class TextSurvey:
         ]
         everything = ", ".join(f"c{j}" for j in range(len(file.header)))
         filled = f"WHERE trim(concat({everything})) <> ''"
+        has_blank = has_blank and len(file.header) > 1  # else it is that column's missing value
         if has_blank:  # only then is it worth reading every column
             [(has_blank,)] = file.query(
                 f"SELECT count(*) > count(*) FILTER ({filled}) FROM {{file}}"
@@ -168,6 +170,15 @@ class TextSurvey:
                 f"where other rows hold {_KIND_WORDS[known[best].kind]}. Mend it, list it in "
                 f"missing= if it marks a missing value, {as_text}",
             )
+        self._refuse_lookalikes(position, n_distinct, distinct[best], as_text)
+        return None
+
+    def _refuse_lookalikes(self, position: int, n_distinct: int, n_read: int, as_text: str) -> None:
+        """Text that is meant as numbers or dates, in a form that no spelling reads."""
+        negative = matches("cell", ACCOUNTING_NEGATIVE)
+        [(n_negative,)] = self._ask(position, "count(*)", negative)
+        if 2 * (n_negative + n_read) > n_distinct:
+            self._refuse(position, negative, f"not a plain number. Put its sign first, {as_text}")
         dated, with_unit = matches("cell", LIKE_A_DATE), matches("cell", WITH_UNIT)
         [(n_dated, n_with_unit, n_units, has_fractions)] = self._ask(
             position,
@@ -181,7 +192,6 @@ class TextSurvey:
         is_measure = n_units == 1 and (has_fractions or n_with_unit > _MOST_DOSES)
         if 2 * n_with_unit > n_distinct and is_measure:
             self._refuse(position, with_unit, f"a number with a unit. Remove the units, {as_text}")
-        return None
 
     def _settle(self, position: int, complete: list[Spelling]) -> Spelling:
         """The first of the spellings that read every cell, unless a rival reads one otherwise."""

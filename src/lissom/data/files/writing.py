@@ -152,9 +152,13 @@ def _plain(values: Any) -> Array:
         return array.astype(object) if array.dtype.kind in "UT" else np.ascontiguousarray(array)
     if values.kind == "factor":
         return np.array([*values.levels, None], dtype=object)[values.values]
-    if values.kind == "boolean":
-        return np.array([False, True, None])[np.nan_to_num(values.values, nan=2).astype(int)]
     return to_datetimes(values.values) if values.kind == "time" else values.values
+
+
+def _cast(values: Any) -> str:
+    """A Column keeps its type even in a batch where it is all missing."""
+    casts = {"boolean": "::BOOLEAN", "factor": "::VARCHAR"}
+    return casts.get(values.kind, "") if isinstance(values, Column) else ""
 
 
 def _spool(engine: Engine, batches: Iterable[Mapping[str, Any]]) -> tuple[list[str], str]:
@@ -166,7 +170,10 @@ def _spool(engine: Engine, batches: Iterable[Mapping[str, Any]]) -> tuple[list[s
         paths.append(engine.scratch_file())
         with engine.cursor("keep the results") as cursor:
             cursor.register("batch", {f"r{j}": _plain(batch[k]) for j, k in enumerate(names)})
-            cursor.execute(f"COPY batch TO {literal(paths[-1])} (FORMAT parquet)")
+            typed = ", ".join(f"r{j}{_cast(batch[k])} AS r{j}" for j, k in enumerate(names))
+            cursor.execute(
+                f"COPY (SELECT {typed} FROM batch) TO {literal(paths[-1])} (FORMAT parquet)"
+            )
     return [str(name) for name in names], _spooled(paths)
 
 
