@@ -50,7 +50,9 @@ class Normaliser:
     hessian: Array  # (1 + q, 1 + q)
 
     @classmethod
-    def without_scale(cls, value: float, slopes: ArrayLike = (), bends: ArrayLike = ()) -> Self:
+    def without_scale(
+        cls, value: float | Array, slopes: ArrayLike = (), bends: ArrayLike = ()
+    ) -> Self:
         """From the first and second derivatives in each θ, where there are no mixed ones."""
         return cls(float(value), np.append(0.0, slopes), np.diag(np.append(0.0, bends)))
 

@@ -203,12 +203,8 @@ class Ordinal(_Classes):
         return third * (w * along[0, 0])
 
     def expected_hessian(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
-        return (
-            w
-            * sum(self._densities(eta, _cuts(theta)[y.astype(np.intp) + end]) for end in (0, 1))[
-                None
-            ]
-        )
+        cuts = _cuts(theta)[y.astype(np.intp) + np.array([[0], [1]])]
+        return (w * self._densities(eta, cuts).sum(axis=0))[None, None]
 
     @staticmethod
     def _densities(eta: Array, cuts: Array) -> Array:

@@ -5,6 +5,7 @@ from scipy import special
 
 from lissom.families.poisson import half_poisson_deviance
 from lissom.families.stirling import factorial_excess
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _BATCH = 2048
@@ -40,23 +41,42 @@ class _Mixture:
 def cdf(x: Array, rate: Array, shape: float) -> Array:
     """P(X ≤ x) for each row."""
     result = np.empty(len(x))
-    for first in range(0, len(x), _BATCH):
-        rows = slice(first, first + _BATCH)
+
+    def fill(rows: slice) -> None:
         result[rows] = _Mixture(rate[rows], shape).cdf_and_slope(x[rows], x[rows] > 0)[0]
+
+    map_threads(fill, row_slices(len(x), _BATCH))
     return result
 
 
 def quantile(p: float, rate: Array, shape: float) -> Array:
     """The p-quantile for each row: zero where the chance of no events reaches p."""
-    result = np.zeros(len(rate))
-    positive = np.flatnonzero(np.exp(-rate) < p)
-    for first in range(0, len(positive), _BATCH):
-        rows = positive[first : first + _BATCH]
-        result[rows] = _positive_quantile(p, rate[rows], shape)
-    return result
+    log_x = np.full(len(rate), -np.inf)
+    left = np.flatnonzero(np.exp(-rate) < p)
+    if len(left) > 2 * _BATCH:
+        log_x[left] = _interpolated(p, np.log(rate[left]), shape)
+        left = left[np.isnan(log_x[left])]
+
+    def fill(rows: slice) -> None:
+        log_x[left[rows]] = _log_quantile(p, rate[left[rows]], shape)
+
+    map_threads(fill, row_slices(len(left), _BATCH))
+    return np.exp(log_x)
 
 
-def _positive_quantile(p: float, rate: Array, shape: float) -> Array:
+def _interpolated(p: float, log_rate: Array, shape: float) -> Array:
+    """The log quantile from a spline; NaN wherever that misses a nearby exact value by 1e-10."""
+    from scipy.interpolate import CubicSpline
+
+    grid = np.linspace(log_rate.min() + 1e-12, log_rate.max() + 1e-6, _BATCH + 1)
+    exact = _log_quantile(p, np.exp(grid), shape)
+    spline = CubicSpline(grid[::2], exact[::2])
+    missed = np.convolve(np.abs(spline(grid[1::2]) - exact[1::2]) > 1e-10, np.ones(3), "same") > 0
+    interval = ((log_rate - grid[0]) / (grid[2] - grid[0])).astype(np.intp)
+    return np.where(missed.take(interval, mode="clip"), np.nan, spline(log_rate))
+
+
+def _log_quantile(p: float, rate: Array, shape: float) -> Array:
     """Newton's method in log x within a bracket, from the gamma law with the same moments."""
     mixture = _Mixture(rate, shape)
     events = rate / -np.expm1(-rate)
@@ -76,4 +96,4 @@ def _positive_quantile(p: float, rate: Array, shape: float) -> Array:
         active &= ~(inside & (np.abs(p - below) < 1e-7 * min(p, 1 - p))) & (upper - lower > 1e-12)
         if not active.any():
             break
-    return np.exp(log_x)
+    return log_x

@@ -145,7 +145,7 @@ class Linked(Family):
         return self._link.mean_curve(self._link.within_reach(eta)).first[None]
 
 
-def plain_loss(value: float, gradient: Array, hessian: Array) -> Loss:
+def plain_loss(value: float | Array, gradient: Array, hessian: Array) -> Loss:
     """The loss of a family with one predictor and no θ, from arrays (n,)."""
     return Loss(float(value), gradient[None], hessian[None, None])
 

@@ -130,7 +130,13 @@ class Logit(Coordinate):
         return Curve(mean, slope, slope * (rest - mean), slope * (1 - 6 * slope))
 
     def link_curve(self, mean: Array) -> Curve:
-        return _log_odds(_log_curve(mean, 1.0), _log_curve(1 - mean, 1.0))
+        success, failure = _log_curve(mean, 1.0), _log_curve(1 - mean, 1.0)
+        return Curve(
+            success.value - failure.value,
+            success.first + failure.first,
+            success.second - failure.second,
+            success.third + failure.third,
+        )
 
 
 class Power(Link):
@@ -252,24 +258,16 @@ def _log_curve(x: Array, factor: float) -> Curve:
     return Curve(factor * np.log(x), first, second, -2 * second * inverse)
 
 
-def _log_odds(success: Curve, failure: Curve) -> Curve:
-    """log μ - log(1 - μ), from the curve of the logarithm at μ and at 1 - μ."""
-    return Curve(
-        success.value - failure.value,
-        success.first + failure.first,
-        success.second - failure.second,
-        success.third + failure.third,
-    )
-
-
 def _symmetric_log_odds(
     eta: Array, tail: Array, density: Array, slope: Array, bend: Array
 ) -> Curve:
     """For a symmetric distribution with this smaller tail, density f, f'/f and f''/f."""
-    mean = np.where(eta < 0, tail, 1 - tail)
-    rest = np.where(eta < 0, 1 - tail, tail)
-    log_odds = _log_odds(_log_curve(mean, 1.0), _log_curve(rest, 1.0))
-    return log_odds.of(Curve(mean, density, density * slope, density * bend))
+    # With the hazards f / F and f / (1 - F) at |η|; the log odds is an odd function.
+    sign, bulk = np.copysign(1.0, eta), 1 - tail
+    small, large = density / bulk, density / tail
+    first, skew = small + large, sign * (large - small)
+    third = bend + 3 * slope * skew + 2 * (skew * skew + small * large)
+    return Curve(sign * np.log(bulk / tail), first, first * (slope + skew), first * third)
 
 
 IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()

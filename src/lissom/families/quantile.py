@@ -105,7 +105,7 @@ class Quantile(Linked):
     def sample(
         self, eta: Array, w: Array, theta: Array, scale: float, random: np.random.Generator
     ) -> Array:
-        return self._at(random.random(eta.shape[1]), eta)
+        return self._at(np.asarray(random.random(eta.shape[1])), eta)
 
     def quantile(self, p: float, eta: Array, w: Array, theta: Array, scale: float) -> Array:
         return self._at(np.array([p]), eta)

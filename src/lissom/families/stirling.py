@@ -11,6 +11,7 @@ from lissom.records import Array
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
 _SHIFT = 10  # from here on the series is exact to rounding
+_PAIRED = np.array([[j * (_SHIFT - j)] for j in range(1, _SHIFT // 2)], dtype=float)
 _TERMS = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156])
 _POWERS = -1.0 - 2 * np.arange(len(_TERMS))
 _SERIES = _TERMS * np.cumprod([np.ones_like(_POWERS), _POWERS, _POWERS - 1, _POWERS - 2], axis=0)
@@ -19,22 +20,22 @@ _SERIES = _TERMS * np.cumprod([np.ones_like(_POWERS), _POWERS, _POWERS - 1, _POW
 def remainder(x: Array | float, order: int) -> Array:
     """δ(x) = log Γ(x) - (x - ½) log x + x - ½ log 2π and derivatives up to 3, (order + 1, n)."""
     x = np.atleast_1d(np.asarray(x, dtype=float))
-    small = np.flatnonzero(x < _SHIFT)
-    shifted = x.copy()
-    shifted[small] += _SHIFT
-    power = 1 / shifted
-    inverse, square = power.copy(), power * power
-    result = np.empty((order + 1, len(x)))
-    for row, terms in zip(result, _SERIES, strict=False):
-        row[:] = terms[-1]
-        for term in terms[-2::-1]:
-            row *= square
-            row += term
-        row *= power
-        power *= inverse
-    if len(small):
-        for row, step in zip(result, _steps_down(x[small], order), strict=False):
-            row[small] += step
+    # Shifting a moderate x costs less than picking out the small ones, and is nearly as exact.
+    small = slice(None) if x.max(initial=0) < 2 * _SHIFT else np.flatnonzero(x < _SHIFT)
+    inverse = x.copy()
+    inverse[small] += _SHIFT
+    np.reciprocal(inverse, out=inverse)
+    square, terms = inverse * inverse, _SERIES[: order + 1].T[::-1, :, None]
+    result = terms[0] * square
+    for term in terms[1:-1]:
+        result += term
+        result *= square
+    result += terms[-1]
+    for row in range(order + 1):
+        result[row:] *= inverse
+    if len(shifted := x[small]):
+        for values, step in zip(result, _steps_down(shifted, order), strict=True):
+            values[small] += step
     return result
 
 
@@ -54,20 +55,22 @@ def _steps_down(x: Array, order: int) -> list[Array]:
     """δ(x) - δ(x + _SHIFT) and its derivatives, by Γ(x + 1) = x Γ(x)."""
     near, far = 1 / x, 1 / (x + _SHIFT)
     log_ratio = np.log1p(_SHIFT * near)
-    product, sums = np.ones_like(x), np.zeros((order, len(x)))
-    for step in range(1, _SHIFT):
-        power = inverse = 1 / (x + step)
-        product *= inverse
-        for row in sums:
-            row += power
-            power = power * inverse
-    steps = [(x + 0.5) * log_ratio + np.log(product / far ** (_SHIFT - 1)) - _SHIFT]
+    # (x + j)(x + _SHIFT - j) is x (x + _SHIFT) plus a constant, so the factors go in pairs.
+    centre, pairs = x + _SHIFT / 2, x * (x + _SHIFT) + _PAIRED
+    np.reciprocal(pairs, out=pairs)
+    middle, eighth = 1 / centre, np.square(np.square(far * far))
+    steps = [(x + 0.5) * log_ratio + np.log(pairs.prod(axis=0) * middle / (eighth * far)) - _SHIFT]
     if order >= 1:
-        steps.append(log_ratio - (near + far) / 2 - sums[0])
+        first = pairs.sum(axis=0)
+        steps.append(log_ratio - (near + far) / 2 - 2 * centre * first - middle)
     if order >= 2:
-        steps.append(far - near + (near * near + far * far) / 2 + sums[1])
+        second, square = np.einsum("jn,jn->n", pairs, pairs), centre * centre
+        ends = near * (near / 2 - 1) + far * (far / 2 + 1)
+        steps.append(ends + 4 * square * second - 2 * first + middle * middle)
     if order >= 3:
-        steps.append(near * near * (1 - near) - far * far * (1 + far) - 2 * sums[2])
+        third = np.einsum("jn,jn,jn->n", pairs, pairs, pairs)
+        ends = near * near * (1 - near) - far * far * (1 + far)
+        steps.append(ends - centre * (16 * square * third - 12 * second) - 2 * middle / square)
     return steps
 
 
