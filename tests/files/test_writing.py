@@ -114,3 +114,14 @@ def test_undecoded_text_is_not_passed_on(tmp_path, source):
     source.write_bytes(b"x,name\n1,\xe9\n")
     with pytest.raises(DataError, match="encoding="):
         append_columns(DataFiles(source), ["x"], doubled, tmp_path / "out.csv")
+
+
+def test_cells_that_need_parsing_stay_in_line_across_threads(tmp_path, source, monkeypatch):
+    monkeypatch.setenv("LISSOM_NUM_THREADS", "4")
+    x = np.arange(200_000)
+    source.write_text("x;n;note\n" + "".join(f"{i},5;{i};{'a' * 200}\n" for i in x))
+    append_columns(DataFiles(source), ["x"], doubled, tmp_path / "out.parquet")
+    written = pq.read_table(tmp_path / "out.parquet", columns=["n", "fit"])
+    np.testing.assert_array_equal(written["n"], x)
+    np.testing.assert_array_equal(written["fit"], 2 * x + 1)
+    np.testing.assert_array_equal(read_table(source, ["x"])["x"].values, x + 0.5)

@@ -16,6 +16,8 @@ from lissom.parallel import thread_count
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # It turns a long IN list into a join, which does not keep the rows in order.
+    "disabled_optimizers": "in_clause",
     "enable_external_file_cache": False,
     "memory_limit": "768MB",  # DuckDB spills to the scratch folder beyond this
     "python_enable_replacements": False,
