@@ -175,6 +175,43 @@ def window_sums(
         frames[i, 1], frames[i, 2] = radius[i], (point - origin) * per_radius
 
 
+@inlined
+def _aligned_zeros(size: int) -> Array:
+    """A vector that straddles two cache lines is slow to read back after it is written."""
+    spare = np.zeros(size + WIDTH)
+    first = -(np.intp(spare.ctypes.data) // 8) % WIDTH
+    return spare[first : first + size]
+
+
+@inlined
+def _end_of_run(points: Array, radius: Array, first: int, anchor: float, drift: float) -> int:
+    """Past the last point that is close enough to the anchor, and of a radius like the first's."""
+    end, unit = first + 1, radius[first]
+    while end < len(points):
+        at = np.uintp(end)
+        if points[at] - anchor > drift * radius[at] or not 0.6 * unit < radius[at] < 2 * unit:
+            break
+        end += 1
+    return end
+
+
+@inlined
+def _expand_kernel(
+    taylor: Array, decay: float, to_anchor: Any, radius: Any, unit: float, coefficients: Array
+) -> None:
+    """For a point in each lane, the kernel's coefficients of t^m: rows 2m left and 2m + 1 right."""
+    n_powers, per_radius = taylor.shape[1], 1.0 / radius
+    u, scale = to_anchor * per_radius, filled(1.0)
+    for m in range(n_powers):
+        left, right = filled(0.0), filled(0.0)
+        for power in range(m if decay else n_powers - 1 - m, -1, -1):
+            left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
+            right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
+        store(coefficients, 2 * m * WIDTH, left * scale)
+        store(coefficients, (2 * m + 1) * WIDTH, right * scale)
+        scale = scale * per_radius * unit
+
+
 @kernel
 def running_sums(
     x: Array,
@@ -199,11 +236,10 @@ def running_sums(
     n_loads, n_powers = len(loads), taylor.shape[1]
     n_vectors = (n_powers + 2 * degree + WIDTH - 1) // WIDTH
     stride = (n_vectors + 1) * WIDTH
-    side_size = n_loads * stride
-    moments, snapshots = np.zeros(2 * side_size), np.zeros(WIDTH * 2 * side_size)
+    size = n_loads * stride
+    totals, sides = _aligned_zeros(3 * size), _aligned_zeros(2 * WIDTH * size)
     coefficients, places = np.empty((2 * n_powers, WIDTH)), np.zeros((2, WIDTH))
-    pointers, bits = np.empty(3, np.int64), _bit_lanes()
-    drift = 0.5 if decay else 0.25
+    bits, drift = _bit_lanes(), 0.5 if decay else 0.25
     i, stored = 0, 0
     while i < len(points):
         unit = radius[i]
@@ -212,80 +248,61 @@ def running_sums(
             stored += degree + n_loads * (degree + 1)
             i += 1
             continue
-        anchor, per_unit = (
-            points[i] + min(0.9 * drift * unit, (points[-1] - points[i]) / 2),
-            1 / unit,
-        )
-        end = i + 1
-        while (
-            end < len(points)
-            and points[end] - anchor <= drift * radius[end]
-            and (0.6 * unit < radius[end] < 2 * unit)
-        ):
-            end += 1
-        for j in range(len(moments)):
-            moments[j] = 0.0
+        anchor = points[i] + min(0.9 * drift * unit, (points[-1] - points[i]) / 2)
+        end, per_unit = _end_of_run(points, radius, i, anchor, drift), 1 / unit
+        for j in range(len(totals)):
+            totals[j] = 0.0
         middle = windows[i, 1]
         while middle < windows[i, 2] and x[middle] < points[i]:
             middle += 1
-        pointers[0] = pointers[1] = pointers[2] = middle
-        passed = 0.0
+        # Each total holds the moments of the sites from this first middle up to its pointer.
+        pointers, passed = (middle, middle, middle), 0.0
         while i < end:
             count = min(WIDTH, end - i)
             for b in range(count):
-                point = points[np.uintp(i + b)]
-                low, high = windows[np.uintp(i + b), 1], windows[np.uintp(i + b), 2]
+                at = np.uintp(i + b)
+                point, low, high = points[at], windows[at, 1], windows[at, 2]
                 while middle < len(x) and x[np.uintp(middle)] < point:
                     middle += 1
-                # The left moments hold the sites between pointers 0 and 1, the right 1 and 2.
+                goals = (low, min(max(middle, low), high), high)
                 for which in range(3):
-                    goal = (
-                        low if which == 0 else high if which == 2 else min(max(middle, low), high)
-                    )
-                    now, pointers[which] = pointers[which], goal
-                    sign = 1.0 if goal > now else -1.0
-                    to_left = -sign if which == 0 else sign if which == 1 else 0.0
-                    to_right = 0.0 if which == 0 else -sign if which == 1 else sign
+                    now, goal = pointers[which], goals[which]
                     for site in range(np.uintp(min(now, goal)), np.uintp(max(now, goal))):
                         t = (x[site] - anchor) * per_unit
-                        first_powers, eighth = _powers(t, bits), ((t * t) ** 2) ** 2
                         fading = np.exp(-decay * t * t) if decay else 1.0
                         passed += max(fading, 0.1) * loads[0, site]
-                        for column in range(np.uintp(n_loads)):
-                            powers = first_powers * (fading * loads[column, site])
-                            for vector in range(n_vectors):
-                                at = np.intp(column) * stride + vector * WIDTH
-                                if which < 2:
-                                    store(moments, at, load(moments, at) + powers * to_left)
-                                if which > 0:
-                                    at += side_size
-                                    store(moments, at, load(moments, at) + powers * to_right)
-                                powers = powers * eighth
-                for at in range(0, 2 * side_size, WIDTH):
-                    store(snapshots, b * 2 * side_size + at, load(moments, at))
-                places[0, b], places[1, b] = anchor - point, radius[np.uintp(i + b)]
-                frames[i + b, 0], frames[i + b, 1] = _LEAST_PIVOT * passed, unit
-                frames[i + b, 2] = (point - anchor) * per_unit
-            per_radius = 1.0 / load(places, WIDTH)
-            u, scale = load(places, 0) * per_radius, filled(1.0)
-            for m in range(n_powers):
-                left, right = filled(0.0), filled(0.0)
-                for power in range(m if decay else n_powers - 1 - m, -1, -1):
-                    left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
-                    right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
-                store(coefficients, 2 * m * WIDTH, left * scale)
-                store(coefficients, (2 * m + 1) * WIDTH, right * scale)
-                scale = scale * per_radius * unit
+                        powers = _powers(t, bits) * (fading if goal > now else -fading)
+                        for vector in range(n_vectors):
+                            # The weights and the first response are always there: no loop.
+                            to = which * size + vector * WIDTH
+                            store(totals, to, load(totals, to) + powers * loads[0, site])
+                            if n_loads > 1:
+                                to += stride
+                                store(totals, to, load(totals, to) + powers * loads[1, site])
+                            for column in range(np.uintp(2), np.uintp(n_loads)):
+                                to += stride
+                                store(totals, to, load(totals, to) + powers * loads[column, site])
+                            powers = powers * ((t * t) ** 2) ** 2
+                pointers = goals
+                for j in range(0, size, WIDTH):
+                    to, central = 2 * b * size + j, load(totals, size + j)
+                    store(sides, to, central - load(totals, j))
+                    store(sides, to + size, load(totals, 2 * size + j) - central)
+                places[0, b], places[1, b] = anchor - point, radius[at]
+                frames[at, 0], frames[at, 1] = _LEAST_PIVOT * passed, unit
+                frames[at, 2] = (point - anchor) * per_unit
+            _expand_kernel(taylor, decay, load(places, 0), load(places, WIDTH), unit, coefficients)
             for b in range(count):
                 fading = np.exp(-decay * frames[i, 2] ** 2) if decay else 1.0
                 for column in range(n_loads):
                     left, right = filled(0.0), filled(0.0)
-                    at = b * 2 * side_size + column * stride
+                    to = 2 * b * size + column * stride
                     for m in range(n_powers):
-                        row = np.uintp(2 * m)
-                        left = left + load(snapshots, at + m) * coefficients[row, np.uintp(b)]
-                        on_right = load(snapshots, at + side_size + m)
-                        right = right + on_right * coefficients[row + np.uintp(1), np.uintp(b)]
+                        left = (
+                            left + load(sides, to + m) * coefficients[np.uintp(2 * m), np.uintp(b)]
+                        )
+                        on_right = coefficients[np.uintp(2 * m + 1), np.uintp(b)]
+                        right = right + load(sides, to + size + m) * on_right
                     if edge[i]:
                         for side in range(0, 4, 2):
                             for site in range(windows[i, side], windows[i, side + 1]):

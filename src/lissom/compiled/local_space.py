@@ -9,6 +9,8 @@ from lissom.compiled.jit import inlined, kernel, summing_kernel
 from lissom.compiled.local_line import compact_shape
 from lissom.records import Array
 
+TILE = 512
+
 
 @inlined
 def _squared_distances(x: Array, first: int, point: Array, into: Array) -> None:
@@ -115,12 +117,69 @@ def weighted_terms(
 
 
 @kernel
-def box_distances(x: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """The least and the greatest squared distance from each site to the points of a box."""
-    least, most = np.zeros(x.shape[1]), np.zeros(x.shape[1])
+def box_distances(x: Array, low: Array, high: Array, least: Array, most: Array) -> None:
+    """The least and the greatest squared distance from each of the places `x` to a box's points."""
+    for j in range(len(least)):
+        least[j] = most[j] = 0
     for column in range(len(x)):
         values, bottom, top = x[column], low[column], high[column]
         for j in range(len(values)):
-            least[j] += max(bottom - values[j], values[j] - top, 0.0) ** 2
+            least[j] += (values[j] - min(max(values[j], bottom), top)) ** 2
             most[j] += max(values[j] - bottom, top - values[j]) ** 2
-    return least, most
+
+
+@kernel
+def count_within(
+    x: Array, lows: Array, highs: Array, points: Array, squares: Array, counts: Array
+) -> None:
+    """How many rows are within a squared distance of each point (d, m), for d from 2 to 4.
+
+    All is in single precision. Only tiles of rows whose boxes the edge crosses are looked into.
+    """
+    last = len(x) - 1
+    least, most = np.empty_like(squares), np.empty_like(squares)
+    for tile in range(len(lows)):
+        box_distances(points, lows[tile], highs[tile], least, most)
+        first = tile * TILE
+        a, b = x[0, first : first + TILE], x[1, first:]
+        c, d = x[min(2, last), first:], x[last, first:]
+        for i in range(len(squares)):
+            limit, found = squares[i], np.int32(0)
+            if not least[i] <= limit < most[i]:
+                counts[i] += len(a) * (limit >= most[i])
+                continue
+            p, q, r, s = points[0, i], points[1, i], points[min(2, last), i], points[last, i]
+            for j in range(len(a)):
+                square = (a[j] - p) * (a[j] - p) + (b[j] - q) * (b[j] - q)
+                if last > 1:
+                    square += (c[j] - r) * (c[j] - r)
+                if last > 2:
+                    square += (d[j] - s) * (d[j] - s)
+                found = np.int32(found + np.int32(square <= limit))
+            counts[i] += found
+
+
+@kernel
+def spread_on_lattice(
+    places: Array, loads: Array, strides: Array, offsets: Array, lattice: Array
+) -> None:
+    """Add each site's loads to the 4^d nodes around its place, by cubic Lagrange weights."""
+    shares = np.empty(len(offsets))
+    for site in range(places.shape[1]):
+        corner, size, shares[0] = 0, np.uintp(1), 1.0
+        for column in range(len(places)):
+            node = int(places[column, site])
+            t = places[column, site] - node
+            corner += (node - 1) * strides[column]
+            inner, outer = t * (t - 1) / 6, (t + 1) * (t - 2) / 2
+            for j in range(size):
+                share = shares[j]
+                shares[j] = share * inner * (2 - t)
+                shares[j + size] = share * outer * (t - 1)
+                shares[j + size + size] = -share * outer * t
+                shares[j + size + size + size] = share * inner * (t + 1)
+            size *= np.uintp(4)
+        for load in range(len(loads)):
+            value, into = loads[load, site], lattice[load]
+            for j in range(size):
+                into[np.uintp(corner + offsets[j])] += value * shares[j]

@@ -1,27 +1,32 @@
-"""A local fit in several covariates on large data, interpolated between exact fits.
+"""A local fit in several covariates on large data, interpolated between fits at chosen points.
 
-Space is halved into boxes. In each, the fit is a tensor Chebyshev polynomial through exact fits, and
-is held against further exact fits; a box that fails is halved again, and one with too few rows to
-repay that is left to exact fits.
+Space is halved into boxes. In each, the fit is a tensor Chebyshev polynomial through local fits, and
+is held against further local fits. A box that fails is halved again, and one with too few rows to
+repay that is fitted point by point. Those local fits come from a lattice where that saves work and
+the result then agrees with exact fits; otherwise they are exact themselves.
 """
 
 import dataclasses
+import itertools
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from lissom.local.lattice import Lattice
 from lissom.local.problem import Problem
 from lissom.local.routes import fit_exactly, typical_neighbors
 from lissom.parallel import map_threads, row_slices, serial_blas
 from lissom.records import Array
 
 # The promise is 1e-3 of the fitted range everywhere; the checks see only some of the errors.
-_TOLERANCE = 4e-4
+_TOLERANCE = 3e-4
 _INFLUENCE_TOLERANCE = 0.02
 _NODES = {2: 9, 3: 7, 4: 6}
-_CHECKS = {2: 24, 3: 64, 4: 128}
+_CHECKS = {2: 39, 3: 96, 4: 192}
+_EXACT_CHECKS = 40
+_STEPS_PER_RADIUS = (10, 17, 30, 50)
 _AFFORDABLE_PAIRS = 2e8
 _LEAST_NEIGHBORS = 1_000
 
@@ -87,8 +92,14 @@ class _Box:
     def place(self, points: Array) -> Array:
         return self.middle + points * (self.high - self.low) / 2
 
-    def locate(self, points: Array) -> Array:
-        return (points - self.middle) * (2 / (self.high - self.low))
+    def locate(self, columns: Array) -> Array:
+        """The inverse of `place`, for points given as (d, m)."""
+        return ((columns - self.middle[:, None]) * (2 / (self.high - self.low))[:, None]).T
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the nodes would differ by more than rounding."""
+        return bool((self.high - self.low > 1e-11 * np.abs(self.middle)).all())
 
     def halve(self, column: int) -> None:
         top, bottom = self.high.copy(), self.low.copy()
@@ -107,40 +118,75 @@ class Cells:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        columns = problem.sites.columns
-        self._root = _Box(columns.min(axis=1), columns.max(axis=1))
-        self._leaves: list[_Box] = []
-        if (self._root.high > self._root.low).all():
-            with serial_blas():
-                self._refine()
+        sites = problem.sites
+        # Errors are largest at the outermost sites.
+        directions = np.array(list(itertools.product((-1.0, 1.0), repeat=problem.n_columns)))
+        with serial_blas():
+            outermost = (directions @ sites.columns).argmax(axis=1)
+            probes = sites.x[np.union1d(_some(np.arange(len(sites)), _EXACT_CHECKS), outermost)]
+            exact = np.hstack(map_threads(partial(fit_exactly, problem), np.array_split(probes, 2)))
+
+            def error(table: Array) -> float:
+                gaps = np.abs(_logged(problem, table) - _logged(problem, exact)).max(axis=1)
+                return (gaps / self._tolerance()).max()
+
+            self._at_rows = exact[: problem.n_responses]
+            self._lattice: Lattice | None
+            for steps in _STEPS_PER_RADIUS:
+                self._lattice = Lattice(problem, steps)
+                if error(self._lattice.fit(probes)) <= 1:
+                    self._refine()
+                    if error(self.fit(probes)) <= 2:
+                        return
+            self._lattice = None
+            self._refine()
+
+    def _tolerance(self) -> Array:
+        """For each output. The fits seen at rows have a range no wider than the true one."""
+        seen = self._at_rows
+        size = max(_TOLERANCE * np.ptp(seen), 1e-11 * np.abs(seen).max(), 1e-300)
+        return np.array([size] * len(seen) + [_INFLUENCE_TOLERANCE])
 
     @property
     def interpolates(self) -> bool:
-        return bool(self._leaves)
+        return bool(self._leaves or self._lattice)
+
+    def _fit_each(self, points: Array, variance: bool = False) -> Array:
+        if self._lattice:
+            return self._lattice.fit(points, variance)
+        return fit_exactly(dataclasses.replace(self._problem, variance=variance), points)
+
+    def _fit_groups(self, groups: list[Array], variance: bool = False) -> list[Array]:
+        if self._lattice and groups:
+            ends = np.cumsum([len(points) for points in groups])
+            return np.split(self._fit_each(np.vstack(groups), variance), ends[:-1], axis=1)
+        return map_threads(lambda points: self._fit_each(points, variance), groups)
 
     def _refine(self) -> None:
         problem, sites = self._problem, self._problem.sites
         nodes, checks, _ = _layout(problem.n_columns)
         both = np.concatenate([nodes, checks])
         most_sites = typical_neighbors(problem)
-        pending, low, high = [(self._root, np.arange(len(sites)))], np.inf, -np.inf
+        self._root = _Box(sites.columns.min(axis=1), sites.columns.max(axis=1))
+        self._leaves: list[_Box] = []
+        pending = [(self._root, np.arange(len(sites)))]
         while pending:
             ready = []
             while pending:
                 box, rows = pending.pop()
-                if len(rows) > most_sites and (np.ptp(box.place(nodes), axis=0) > 0).all():
+                if len(rows) <= 2 * len(both) or not box.has_room:
+                    continue
+                if len(rows) > most_sites:
                     box.halve(int((box.high - box.low).argmax()))
                     pending += box.share_out(sites.columns, rows)
-                elif len(rows) > 3 * len(both):
+                else:
                     ready.append((box, rows))
-            # Exact fits at a few of each box's rows give a range no wider than the true one.
-            places = [np.vstack([b.place(both), sites.x[r[:: len(r) // 4]]]) for b, r in ready]
-            tables = map_threads(lambda points: fit_exactly(problem, points), places)
-            for table in tables:
-                at_rows = table[: problem.n_responses, len(both) :]
-                low, high = min(low, at_rows.min()), max(high, at_rows.max())
-            size = max(_TOLERANCE * (high - low), 1e-11 * max(high, -low), np.finfo(float).tiny)
-            tolerance = np.array([size] * problem.n_responses + [_INFLUENCE_TOLERANCE])
+            tables = self._fit_groups(
+                [np.vstack([box.place(both), sites.x[_some(rows, 8)]]) for box, rows in ready]
+            )
+            at_rows = [table[: problem.n_responses, len(both) :] for table in tables]
+            self._at_rows = np.hstack([self._at_rows, *at_rows])
+            tolerance = self._tolerance()
             for (box, rows), table in zip(ready, tables, strict=True):
                 series = _series(problem, table[:, : len(nodes)])
                 error = _values(series, checks) - _logged(problem, table[:, len(nodes) : len(both)])
@@ -154,38 +200,39 @@ class Cells:
 
     @cached_property
     def _with_variance(self) -> dict[_Box, Array]:
-        problem = dataclasses.replace(self._problem, variance=True)
-        nodes = _layout(problem.n_columns)[0]
-        tables = map_threads(lambda box: fit_exactly(problem, box.place(nodes)), self._leaves)
-        return {box: _series(problem, t) for box, t in zip(self._leaves, tables, strict=True)}
+        nodes = _layout(self._problem.n_columns)[0]
+        tables = self._fit_groups([box.place(nodes) for box in self._leaves], variance=True)
+        return {b: _series(self._problem, t) for b, t in zip(self._leaves, tables, strict=True)}
 
-    def fit(self, problem: Problem, points: Array) -> Array:
-        """The table of our problem, with or without the variance."""
+    def fit(self, points: Array, variance: bool = False) -> Array:
+        """The problem's table. Outside the box around the data it is exact."""
+        problem = dataclasses.replace(self._problem, variance=variance)
         table = np.empty((problem.n_outputs, len(points)))
         columns, root = np.ascontiguousarray(points.T), self._root
         is_inside = ((columns >= root.low[:, None]) & (columns <= root.high[:, None])).all(axis=0)
-        pending, exact, jobs = [(root, np.flatnonzero(is_inside))], [np.flatnonzero(~is_inside)], []
+        pending, jobs, singly = [(root, np.flatnonzero(is_inside))], [], [np.empty(0, int)]
         while pending:
             box, rows = pending.pop()
             if box.halves and len(rows):
                 pending += box.share_out(columns, rows)
             elif box.series is None:
-                exact.append(rows)
+                singly.append(rows)
             else:
-                series = self._with_variance[box] if problem.variance else box.series
+                series = self._with_variance[box] if variance else box.series
                 jobs += [(box, series, rows[part]) for part in row_slices(len(rows), 4096)]
-
-        def fill(job: tuple[_Box, Array, Array]) -> None:
-            box, series, rows = job
-            values = _values(series, box.locate(points.take(rows, axis=0)))
-            np.exp(values[problem.n_responses :], out=values[problem.n_responses :])
-            table[:, rows] = values
-
+        rows = np.concatenate(singly)
         with serial_blas():
-            map_threads(fill, jobs)
-        rows = np.concatenate(exact)
-        table[:, rows] = fit_exactly(problem, points[rows])
+            for box, series, part in jobs:
+                values = _values(series, box.locate(columns.take(part, axis=1)))
+                np.exp(values[problem.n_responses :], out=values[problem.n_responses :])
+                table[:, part] = values
+            table[:, rows] = self._fit_each(points[rows], variance)
+        table[:, ~is_inside] = fit_exactly(problem, points[~is_inside])
         return table
+
+
+def _some(rows: Array, count: int) -> Array:
+    return rows[len(rows) // (2 * count) :: len(rows) // count + 1]
 
 
 def _tails(series: Array, tolerance: Array) -> Array:

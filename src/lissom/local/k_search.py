@@ -28,7 +28,8 @@ def score_k(rows: Rows, kernel: Kernel | None, degree: int, given: Sequence[int]
     sites, most = rows.sites, len(rows) - 1
     least = min(math.ceil(len(rows) / len(sites)) + sites.has_ties, most)
     has_moments = kernel is not None and not kernel.is_gaussian
-    if sites.x.shape[1] == 1 and has_moments and len(sites) > _LONG_LINE:
+    is_short = bool(given) and max(given) <= 2 * _EVERY_K_UP_TO and _is_nested(kernel, degree)
+    if sites.x.shape[1] == 1 and has_moments and len(sites) > _LONG_LINE and not is_short:
         # The one sort serves every k. A row's own k + 1 nearest are itself and k others.
         held_out = LeaveOneOut(rows)
 
@@ -51,9 +52,14 @@ def score_k(rows: Rows, kernel: Kernel | None, degree: int, given: Sequence[int]
         top *= 4
 
 
+def _is_nested(kernel: Kernel | None, degree: int) -> bool:
+    """Whether the fit is a mean in which a neighbour's weight does not depend on k."""
+    return degree == 0 and (kernel is None or kernel.name == "uniform")
+
+
 def _score_by_one_search(rows: Rows, kernel: Kernel | None, degree: int, ks: Array) -> Scores:
     sites, n_columns = rows.sites, rows.x.shape[1]
-    is_nested = degree == 0 and (kernel is None or kernel.name == "uniform")
+    is_nested = _is_nested(kernel, degree)
     width = min(int(ks[-1]) + 1, len(sites))
     cost = width * (1 if is_nested else len(ks) * n_terms(n_columns, degree) / 20)
     most_scored = max(_MOST_PAIRS / cost, _LEAST_SCORED)
@@ -63,7 +69,7 @@ def _score_by_one_search(rows: Rows, kernel: Kernel | None, degree: int, ks: Arr
         # Ranked by response too, so that the rows scored do not depend on the input's order.
         units = np.lexsort((held_out.weights, *held_out.y, held_out.place))
         units = units[thinned(len(units), int(most_scored))]
-    places = Sites(sites.x, np.arange(len(sites)), np.arange(len(sites) + 1))
+    places = Sites.distinct(sites.x)
     problem = Problem(sites, Neighborhood(kernel, width), degree, held_out.loads)
     predict = _predict_by_running_totals if is_nested else _predict_for_each_k
 
@@ -96,7 +102,7 @@ def _score_by_one_search(rows: Rows, kernel: Kernel | None, degree: int, ks: Arr
     if n_columns > 1:
         _ = places.tree  # built here, or each thread would build its own
     with serial_blas():
-        parts = row_slices(len(units), max((1 << 16) // (width * len(held_out.y)), 16))
+        parts = row_slices(len(units), max((1 << 15) // (width * len(held_out.y)), 16))
         errors = sum(map_threads(squared_errors, parts)) / held_out.weights[units].sum()
     return Scores("k", ks, np.maximum(np.nan_to_num(errors, nan=np.inf), held_out.floor))
 
@@ -122,7 +128,7 @@ def _predict_by_running_totals(
     ends_run = np.ones((size, width + 1), dtype=bool)
     ends_run[:, 1:-1] = np.diff(distance, axis=1) > tie_slack(points, distance[:, -1:])
     if counts is None and ends_run.all():
-        at_k = totals.take(ks, axis=2)
+        at_k = totals[:, :, ks[0] : ks[-1] + 1] if ks[-1] - ks[0] < len(ks) else totals[:, :, ks]
     else:
         reached = np.zeros((size, width + 1))
         reached[:, 1:] = np.arange(1, width + 1) if counts is None else counts.cumsum(axis=1)

@@ -13,7 +13,7 @@ from lissom.neighbors.neighborhood import GAUSSIAN_REACH, ROUNDING
 from lissom.records import Array
 
 # Below this many sites a window, adding them up beats keeping running moments.
-_NARROW = 32
+_NARROW = 20
 _GAUSSIAN_TERMS = 26
 _SPARE = 8
 

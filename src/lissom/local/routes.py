@@ -54,18 +54,18 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
 
     def fill(rows: slice) -> None:
         part = route(problem, points[rows])
-        if route is not fit_directly and len(doubtful := _unanswered(problem, part)):
+        if route is not fit_directly and len(doubtful := unanswered(problem, part)):
             part[:, doubtful] = fit_directly(problem, points[rows][doubtful])
         table[:, rows] = part
 
     with serial_blas():
         map_threads(fill, row_slices(len(points), size))
-    if len(weightless := _unanswered(problem, table)):
+    if len(weightless := unanswered(problem, table)):
         table[:, weightless] = fit_exactly(_without_weightless_sites(problem), points[weightless])
     return table
 
 
-def _unanswered(problem: Problem, table: Array) -> Array:
+def unanswered(problem: Problem, table: Array) -> Array:
     return np.flatnonzero(np.isnan(table[problem.n_responses]))
 
 

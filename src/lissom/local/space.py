@@ -16,52 +16,71 @@ _TILE = 1024
 _LEAST_PIVOT = 1e-7
 
 
-def fit_in_space(problem: Problem, points: Array) -> Array:
-    """The problem's table, for a kernel that is fixed or falls to zero at the k-th row."""
+def fit_in_space(problem: Problem, points: Array, radius: Array | None = None) -> Array:
+    """The problem's table, for a kernel that is fixed or falls to zero at the k-th row.
+
+    `radius` is that of each point's kernel, if it is already known.
+    """
+    rule, sites = problem.neighborhood, problem.sites
+    if not rule.k:
+        radius = np.full(len(points), rule.radius)
     table = np.empty((problem.n_outputs, len(points)))
-    pending = [(np.arange(len(points)), np.arange(len(problem.sites)), problem.sites.columns)]
+    pending = [(np.arange(len(points)), np.arange(len(sites)), sites.columns)]
     while pending:
         rows, index, x = pending.pop()
         batch = points[rows]
-        near, reach = _candidates(problem, x, batch)
+        near, reach = _candidates(problem, x, batch, None if radius is None else radius[rows].max())
         if len(near) < 0.9 * len(index):
             index, x = index[near], x.take(near, axis=1)
         extent = np.ptp(batch, axis=0)
-        if len(rows) <= _BATCH and (len(rows) <= 4 or extent.max() <= 3 * reach):
-            table[:, rows] = _fit_batch(problem, batch, index, x)
-        else:
+        if len(rows) > _BATCH or (len(rows) > 4 and extent.max() > 3 * reach):
             ranked = rows[np.argsort(batch[:, extent.argmax()])]
             pending += [(half, index, x) for half in np.array_split(ranked, 2)]
+        elif radius is None:
+            counts = sites.counts[index] if sites.has_ties else None
+            found = rule.stretch * kth_radii(x, counts, batch, rule.k)
+            table[:, rows] = _fit_batch(problem, batch, found, index, x)
+        else:
+            table[:, rows] = _fit_batch(problem, batch, radius[rows], index, x)
     return table
 
 
-def _candidates(problem: Problem, x: Array, points: Array) -> tuple[Array, float]:
-    """Which sites can be neighbours of any of the points, and the kernel's radius amid them."""
+def kth_radii(x: Array, counts: Array | None, points: Array, k: int) -> Array:
+    """The distance from each point to its k-th nearest row among the sites `x` (d, s)."""
+    from lissom.compiled.local_space import kth_distances
+
+    radius = np.empty(len(points))
+    kth_distances(
+        x, np.empty(0) if counts is None else counts, np.ascontiguousarray(points), k, radius
+    )
+    return radius
+
+
+def _candidates(
+    problem: Problem, x: Array, points: Array, radius: float | None
+) -> tuple[Array, float]:
+    """Which sites can be neighbours of any of the points, and the greatest radius among them."""
     from lissom.compiled.local_space import box_distances
 
-    rule, low, high = problem.neighborhood, points.min(axis=0), points.max(axis=0)
-    least, most = box_distances(x, low, high)
-    if rule.k:
+    rule = problem.neighborhood
+    least, most = np.empty((2, x.shape[1]))
+    box_distances(x, points.min(axis=0), points.max(axis=0), least, most)
+    if radius is None:
         # Any k sites bound the radius of every point in the box.
         rank = min(rule.k, len(most)) - 1
         radius = reach = rule.stretch * np.sqrt(np.partition(most, rank)[rank])
     elif rule.is_unbounded:
-        radius, reach = rule.radius, np.hypot(np.sqrt(most.min()), GAUSSIAN_REACH * rule.radius)
+        reach = np.hypot(np.sqrt(most.min()), GAUSSIAN_REACH * radius)
     else:
-        radius, reach = rule.radius, max(rule.radius, np.sqrt(least.min()))
+        reach = max(radius, np.sqrt(least.min()))
     return np.flatnonzero(least <= reach**2 * (1 + 1e-9)), float(radius)
 
 
-def _fit_batch(problem: Problem, points: Array, index: Array, x: Array) -> Array:
-    from lissom.compiled.local_space import kernel_weights, kth_distances, weighted_terms
+def _fit_batch(problem: Problem, points: Array, radius: Array, index: Array, x: Array) -> Array:
+    from lissom.compiled.local_space import kernel_weights, weighted_terms
 
-    rule, sites = problem.neighborhood, problem.sites
+    rule = problem.neighborhood
     assert rule.kernel is not None
-    radius = np.full(len(points), rule.radius)
-    if rule.k:
-        counts = sites.counts[index] if sites.has_ties else np.empty(0)
-        kth_distances(x, counts, points, rule.k, radius)
-        radius *= rule.stretch
     # Rounding must not decide on which side of the edge a site falls.
     radius += tie_slack(points, radius[:, None])[:, 0] * (-1 if rule.kernel.outer else 1)
     origin, unit = points.mean(axis=0), np.abs(radius).max() or 1.0
@@ -84,5 +103,5 @@ def _fit_batch(problem: Problem, points: Array, index: Array, x: Array) -> Array
         if problem.variance:
             noise_sums += np.square(weights, out=weights) @ terms[:of_weights].T
     frames = np.empty((len(points), 2 + problem.n_columns))
-    frames[:, 0], frames[:, 1], frames[:, 2:] = _LEAST_PIVOT * loads[0].mean(), unit, points
+    frames[:, 0], frames[:, 1], frames[:, 2:] = _LEAST_PIVOT * np.abs(loads[0]).mean(), unit, points
     return problem.solve(sums, noise_sums, frames)

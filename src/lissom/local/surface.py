@@ -72,7 +72,7 @@ class Surface:
         problem = dataclasses.replace(self.problem, variance=variance, derivative=derivative)
         if derivative[1] or self._cells is None:
             return fit_exactly(problem, points)
-        return self._cells.fit(problem, points)
+        return self._cells.fit(points, variance)
 
     @cached_property
     def at_sites(self) -> Array:

@@ -112,9 +112,13 @@ def nearest_sites(sites: Sites, points: Array, width: int) -> tuple[Array, Array
     """The `width` nearest sites to each point and their distances, nearest first."""
     n_sites, n_columns = sites.x.shape
     if n_columns == 1:
-        x, span = sites.x[:, 0], min(2 * width, n_sites)
-        first = np.clip(np.searchsorted(x, points) - width, 0, n_sites - span)
-        distance = np.abs(np.lib.stride_tricks.sliding_window_view(x, span)[first[:, 0]] - points)
+        x = sites.x[:, 0]
+        # A window of sites is best until the point passes halfway from its first to the next one.
+        low, high = np.searchsorted(x, [points.min(), points.max()])
+        low, high = np.clip([low - width, high], 0, n_sites - width)
+        first = low + np.searchsorted((x[low:high] + x[low + width : high + width]) / 2, points)
+        distance = np.lib.stride_tricks.sliding_window_view(x, width)[first[:, 0]] - points
+        np.abs(distance, out=distance)
     elif n_sites <= max(_FEW_SITES, 8 * width):
         first = 0
         distance = np.sqrt(sum((sites.x[:, j] - points[:, j, None]) ** 2 for j in range(n_columns)))
@@ -123,4 +127,4 @@ def nearest_sites(sites: Sites, points: Array, width: int) -> tuple[Array, Array
         return index.reshape(-1, width), distance.reshape(-1, width)
     # A stable sort merges the falling and the rising run of a line in linear time.
     order = np.argsort(distance, axis=1, kind="stable" if n_columns == 1 else None)[:, :width]
-    return first + order, np.take_along_axis(distance, order, axis=1)
+    return first + order, distance.take(order + distance.shape[1] * np.arange(len(order))[:, None])
