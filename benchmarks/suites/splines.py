@@ -89,7 +89,8 @@ def plate_low_rank(rank):
     data, truth = surface(1_000_000)
     theirs = run_r(
         f"""suppressMessages(library(mgcv))
-        run <- timed(function() bam(y ~ s(x, z, k = {rank}), data = d, discrete = TRUE, nthreads = 2))
+        model <- y ~ s(x, z, k = {rank})
+        run <- timed(function() bam(model, data = d, discrete = TRUE, nthreads = 2))
         list(seconds = run$seconds, megabytes = run$megabytes,
              fit = c(predict(run$value, head(d, 5000), discrete = FALSE)))""",
         d=data,

@@ -238,16 +238,14 @@ def test_the_ends_of_lam_are_interpolation_and_the_line():
         assert_allclose(smoothing_spline(x, y, lam=lam).predict(grid), line, atol=1e-9)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_distant_point_hides_nothing(method):
+def test_a_distant_point_hides_nothing_or_the_fit_says_so():
     x = np.append(np.linspace(0, 2, 120), 50_000)
     truth = np.sin(5 * x)
     y = truth + np.random.default_rng(0).normal(scale=0.1, size=121)
-    fit = smoothing_spline(x, y, method=method)
-    if method == "LOO":  # which is ruled by how well the distant point is predicted
-        assert np.isfinite(fit.fitted).all()
-    else:
-        assert np.abs(fit.fitted - truth)[:120].mean() < 0.04
+    for method in ("REML", "GCV"):
+        assert np.abs(smoothing_spline(x, y, method=method).fitted - truth)[:120].mean() < 0.04
+    with pytest.warns(lissom.FitWarning, match="far from all others"):
+        smoothing_spline(x, y, method="LOO")
 
 
 @pytest.mark.parametrize("method", METHODS)

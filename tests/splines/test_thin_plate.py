@@ -126,7 +126,7 @@ def test_low_rank_is_close_to_exact():
     table = exact.interval(NEW)
     assert exact.exact and not low.exact and not low.rank_limited
     assert distance(low.predict(NEW), table["fit"]) < 0.1 * table["se"].mean()
-    assert_allclose(low.interval(NEW)["se"], table["se"], rtol=0.1)
+    assert 0.9 < (low.interval(NEW)["se"] / table["se"]).mean() < 1  # it omits the finest modes
 
 
 @pytest.mark.parametrize("method", ["REML", "LOO"])
@@ -155,10 +155,14 @@ def test_many_sites_need_no_square_matrix_and_say_their_rank():
     assert "which limits" in str(thin_plate(x, y, rank=20).summary())
 
 
-def test_rank_grows_to_find_detail_that_the_first_basis_cannot_see():
+def test_detail_that_the_basis_cannot_see_counts_as_a_limit():
     x, y, _ = rows(4_500)
     ripples = np.sin(75 * x[:, 0]) * np.sin(75 * x[:, 1])
-    assert thin_plate(x, y - hills(x) + ripples, rank=100).rank_limited
+    fit = thin_plate(x, y - hills(x) + ripples, rank=100)
+    assert fit.edf < 20 and fit.rank_limited
+
+
+def test_rank_grows_with_the_detail():
     x, y, _ = rows(5_000)
     fit = thin_plate(x, y - hills(x) + hills(3 * x))
     assert fit.rank > 250 and not fit.rank_limited
@@ -211,3 +215,14 @@ def test_planes_and_few_sites(n, method):
 def test_sites_that_fix_no_surface_are_refused(x, message):
     with pytest.raises(lissom.DataError, match=message):
         thin_plate(x, np.arange(len(x)) % 5)
+
+
+@pytest.mark.filterwarnings("ignore:Some sites lie so close")
+@pytest.mark.parametrize("method", ["REML", "GCV"])
+def test_nearly_repeated_sites_are_pooled(method):
+    x, y, _ = rows()
+    x[:30] = x[30:60]
+    nudged = x + 1e-13 * (np.arange(len(x)) < 30)[:, None]
+    for settings in ({"method": method}, {"lam": 0}):
+        pooled, fit = thin_plate(x, y, **settings), thin_plate(nudged, y, **settings)
+        assert_allclose(fit.predict(NEW), pooled.predict(NEW), atol=1e-6)

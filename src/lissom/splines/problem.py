@@ -11,7 +11,7 @@ LANES = 8
 
 
 class Problem(ABC):
-    """The caller's lam is `lam_unit / q`. Every `log_q` holds a multiple of `LANES` values.
+    """The caller's lam is `lam_unit / q`. Searches give `log_q` in multiples of `LANES`.
 
     As q grows from zero, df rises from `least_df` to `most_df`, and the sum of squares falls to
     `unexplained`.

@@ -32,7 +32,7 @@ def is_several(x: Any, y: Any) -> bool:
         return Table(x).named
     if isinstance(y, list | tuple):
         return bool(y) and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     return isinstance(y, Mapping) or (len(shape) == 2 and shape[1] > 1)
 
 

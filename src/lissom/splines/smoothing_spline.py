@@ -8,7 +8,7 @@ import numpy as np
 
 from lissom.data.observations import read_observations
 from lissom.data.table import with_gaps
-from lissom.errors import DataError, listing
+from lissom.errors import DataError, listing, warn
 from lissom.inference.simultaneous import tube_critical_value
 from lissom.records import Array, read_only, record
 from lissom.results.smoother import Sample
@@ -59,6 +59,12 @@ def smoothing_spline(
 def fit_splines(samples: list[Sample], smoothness: Smoothness) -> list["SmoothingSpline"]:
     """A fit to each of samples that share their x and weights."""
     knots = Knots.of(samples[0], interpolating=smoothness.lam == 0)
+    if smoothness.method == "LOO" and len(knots.x) > 9 and knots.gaps[[1, -2]].max() > 0.9:
+        warn(
+            f"One value of {samples[0].covariates.names[0]!r} lies far from all others, and its "
+            "error rules the leave-one-out score, which then cannot resolve the curve. "
+            'Use method="REML".'
+        )
     fits: list[SmoothingSpline] = []
     for sample in samples:
         problem = StateSpace(knots, sample)

@@ -142,7 +142,12 @@ class SplineFit(Smoother):
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
         if method == "REML":
-            axes.set_yscale("symlog", linthresh=10)
+            axes.set_yscale("asinh", linear_width=10)
+            axes.set_ylim(bottom=-1)
+        else:  # these soar near interpolation, which would flatten the dip
+            low, high = path["score"].min(), max(path["score"][0], np.median(path["score"]))
+            margin = 0.05 * (high - low) + 1e-9 * high
+            axes.set_ylim(low - margin, high + margin)
         axes.legend(frameon=False)
         panels.label(axes, "Degrees of freedom", f"{method} score")
         return figure

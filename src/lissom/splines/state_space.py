@@ -45,6 +45,11 @@ class Knots:
                 f"{sample.covariates.names[0]!r} has only one distinct value among the rows that "
                 "count, so there is no curve to fit. Give at least two."
             )
+        if not 1e-60 < span < 1e60:
+            raise DataError(
+                f"{sample.covariates.names[0]!r} has a range of {span:.3g}, too extreme for "
+                "the arithmetic. Rescale it to between 1e-60 and 1e60."
+            )
         gaps = _gaps(x, span)
         is_new = gaps[:-1] > (_SAME_KNOT_WHEN_INTERPOLATING if interpolating else _SAME_KNOT)
         is_new[0] = True

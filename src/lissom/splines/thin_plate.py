@@ -14,7 +14,9 @@ from lissom.records import Array, record
 from lissom.results.smoother import Sample
 from lissom.results.summary import Summary
 from lissom.splines.plate_basis import PlateBasis
-from lissom.splines.plate_modes import ExactModes, LowRankModes, Modes
+from lissom.splines.plate_exact import ExactModes
+from lissom.splines.plate_low_rank import LowRankModes
+from lissom.splines.plate_modes import Modes
 from lissom.splines.plate_sites import Cells, Sites
 from lissom.splines.smoothing_spline import fit_splines
 from lissom.splines.smoothness import METHODS, Smoothness
@@ -24,7 +26,7 @@ MOST_COVARIATES = 8
 MOST_RANK = 4_000
 
 _RANKS = (250, 500, 1_000, 1_600, 2_500, MOST_RANK)
-_MOST_DF_PER_RANK = 0.4  # in two dimensions, the modes left out then hold 1% of the variance
+_MOST_DF_PER_RANK = 0.4  # the fit is then about a tenth of a standard error from the exact one
 _SPARE_FACTOR = 4  # a rank that may limit the fit is best spent on the modes of more centres
 _MOST_SPARE = 600
 _CELLS_PER_CENTRE = 6
@@ -113,10 +115,10 @@ def _modes(sites: Sites, rank: int, n_centres: int) -> Modes:
 def _solved(sample: Sample, modes: Modes, smoothness: Smoothness, rank: int) -> "ThinPlate":
     rows, evidence, basis = modes.rows, modes.evidence, modes.basis
     lam, q = smoothness.choose(modes)
-    shrunk = 1 / (1 + q * modes.eigenvalues)
-    edf = modes.least_df + float(modes.kept(q).sum())
-    residual_df = len(rows.y) - modes.most_df + float(shrunk.sum())
-    squares = modes.unexplained + float(np.square(shrunk * modes.scores).sum())
+    with np.errstate(divide="ignore"):
+        edf, slack, squares = modes.sums(np.log([q]), "df")[:, 0].tolist()
+    residual_df = len(rows.y) - modes.most_df + slack
+    squares += modes.unexplained
     coefficients = modes.coefficients(q)
     exact = isinstance(modes, ExactModes)
     limited = not exact and edf > _MOST_DF_PER_RANK * rank
@@ -188,6 +190,11 @@ class ThinPlate(SplineFit):
         if not self.exact:
             verdict = "limits" if self.rank_limited else "does not limit"
             notes = [f"The basis has the low rank {self.rank:,}, which {verdict} the fit."]
+        ranges = np.ptp(self.basis.centres, axis=0)
+        if ranges.max() > 100 * ranges.min():
+            notes.append(
+                "The covariates' ranges differ widely. Rescale them if their units differ."
+            )
         basis = f"exact, {self.rank:,} sites" if self.exact else f"rank {self.rank:,}"
         facts = {"Basis": basis, "Order of the penalty": self.basis.order}
         return self._summary("Thin plate spline", facts, notes)
