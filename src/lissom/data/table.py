@@ -60,7 +60,7 @@ class Table:
             return data.columns.tolist()
         if getattr(getattr(data, "dtype", None), "names", None):
             return data.dtype.names
-        frame = nw.from_native(data, pass_through=True)
+        frame = nw.from_native(data, pass_through=True, allow_series=True)
         if isinstance(frame, nw.LazyFrame):
             raise DataError("This needs the rows in memory. Collect the lazy table first.")
         if isinstance(frame, nw.DataFrame):
