@@ -142,8 +142,9 @@ class SplineFit(Smoother):
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
         if method == "REML":
-            axes.set_yscale("asinh", linear_width=10)
-            axes.set_ylim(bottom=-1)
+            axes.set_yscale("asinh", linear_width=3)
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+            axes.set_ylim(bottom=-0.5)
         else:  # these soar near interpolation, which would flatten the dip
             low, high = path["score"].min(), max(path["score"][0], np.median(path["score"]))
             margin = 0.05 * (high - low) + 1e-9 * high
