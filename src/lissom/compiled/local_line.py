@@ -17,8 +17,9 @@ from lissom.records import Array
 # Row 2b marks the lanes whose number has bit b, and row 2b + 1 the others.
 _BITS = np.array([[(j >> b & 1) ^ flip for j in range(WIDTH)] for b in range(3) for flip in (0, 1)])
 _BITS = _BITS.astype(float)
-# Running sums carry an error of about 1e-14 of all the weight that has passed through them.
-_LEAST_PIVOT = 1e-6
+# Running sums carry an error of about 1e-14 of all the weight that has passed through them, so a
+# pivot must be this share of it. A cubic's last pivot is naturally smaller.
+_LEAST_PIVOTS = (1e-4, 1e-4, 3e-5, 3e-6)
 
 
 @inlined
@@ -42,6 +43,18 @@ def compact_shape(u: float, inner: int, outer: int) -> float:
     return (
         (base if outer > 0 else 1.0) * (base if outer > 1 else 1.0) * (base if outer > 2 else 1.0)
     )
+
+
+@kernel
+def _first_past(x: Array, low: Any, high: Any, point: float, offset: float) -> Any:
+    """The first of the sites low:high that is more than `offset` to the right of the point."""
+    while low < high:
+        middle = (low + high) >> np.uintp(1)
+        if x[middle] - point > offset:
+            high = middle
+        else:
+            low = middle + np.uintp(1)
+    return low
 
 
 @kernel
@@ -76,21 +89,22 @@ def nearest_windows(
         low, high = np.uintp(site_of_row[row]), np.uintp(site_of_row[row + span - one])
         reach = stretch * max(point - x[low], x[high] - point)
         slack = rounding * (abs(point) + reach)
-        while low > 0 and point - x[low - one] <= reach + slack:
-            low -= one
-        while high + one < len(x) and x[high + one] - point <= reach + slack:
-            high += one
+        outer, inner, high = reach + slack, reach - slack, high + one
+        if low > 0 and point - x[low - one] <= outer:
+            low = _first_past(x, np.uintp(0), low - one, point, -outer)
+        if high < len(x) and x[high] - point <= outer:
+            high = _first_past(x, high + one, np.uintp(len(x)), point, outer)
         # One end is on the edge, and which is a coin toss: the first step takes no branch.
-        inner_low = low + np.uintp(abs(point - x[low]) >= reach - slack)
-        while inner_low <= high and abs(point - x[inner_low]) >= reach - slack:
-            inner_low += one
-        inner_high = max(high + np.uintp(abs(x[high] - point) < reach - slack), inner_low)
-        while inner_high > inner_low and abs(x[inner_high - one] - point) >= reach - slack:
-            inner_high -= one
+        inner_low = low + np.uintp(point - x[low] >= inner)
+        if inner_low < high and point - x[inner_low] >= inner:
+            inner_low = _first_past(x, inner_low + one, high, point, -inner)
+        inner_high = max(high - np.uintp(x[high - one] - point >= inner), inner_low)
+        if inner_high > inner_low and x[inner_high - one] - point >= inner:
+            inner_high = _first_past(x, inner_low, inner_high - one, point, inner)
         n_inside = starts[inner_high] - starts[inner_low]
-        n_edge = starts[high + one] - starts[low] - n_inside
+        n_edge = starts[high] - starts[low] - n_inside
         windows[i, 0], windows[i, 1] = low, inner_low
-        windows[i, 2], windows[i, 3] = inner_high, high + one
+        windows[i, 2], windows[i, 3] = inner_high, high
         radius[i] = reach
         share[i] = (k - n_inside) / max(n_edge, 1) if n_inside else 1.0
 
@@ -240,7 +254,7 @@ def running_sums(
     totals, sides = _aligned_zeros(3 * size), _aligned_zeros(2 * WIDTH * size)
     coefficients, places = np.empty((2 * n_powers, WIDTH)), np.zeros((2, WIDTH))
     bits, drift = _bit_lanes(), 0.5 if decay else 0.25
-    i, stored = 0, 0
+    i, stored, least_pivot = 0, 0, _LEAST_PIVOTS[degree]
     while i < len(points):
         unit = radius[i]
         if not unit > 0:
@@ -248,8 +262,13 @@ def running_sums(
             stored += degree + n_loads * (degree + 1)
             i += 1
             continue
-        anchor = points[i] + min(0.9 * drift * unit, (points[-1] - points[i]) / 2)
-        end, per_unit = _end_of_run(points, radius, i, anchor, drift), 1 / unit
+        anchor = points[i] + 0.9 * drift * unit
+        end = _end_of_run(points, radius, i, anchor, drift)
+        anchor = min(anchor, (points[i] + points[end - 1]) / 2)
+        # Where the sites are much closer than the radius, their spread is the natural unit.
+        lowest, highest = x[min(windows[i, 0], len(x) - 1)], x[windows[end - 1, 3] - 1]
+        unit = min(unit, max(anchor - lowest, highest - anchor, 1e-6 * unit))
+        per_unit, rate = 1 / unit, decay * (unit / radius[i]) ** 2
         for j in range(len(totals)):
             totals[j] = 0.0
         middle = windows[i, 1]
@@ -269,7 +288,7 @@ def running_sums(
                     now, goal = pointers[which], goals[which]
                     for site in range(np.uintp(min(now, goal)), np.uintp(max(now, goal))):
                         t = (x[site] - anchor) * per_unit
-                        fading = np.exp(-decay * t * t) if decay else 1.0
+                        fading = np.exp(-rate * t * t) if decay else 1.0
                         passed += max(fading, 0.1) * loads[0, site]
                         powers = _powers(t, bits) * (fading if goal > now else -fading)
                         for vector in range(n_vectors):
@@ -289,11 +308,11 @@ def running_sums(
                     store(sides, to, central - load(totals, j))
                     store(sides, to + size, load(totals, 2 * size + j) - central)
                 places[0, b], places[1, b] = anchor - point, radius[at]
-                frames[at, 0], frames[at, 1] = _LEAST_PIVOT * passed, unit
+                frames[at, 0], frames[at, 1] = least_pivot * passed, unit
                 frames[at, 2] = (point - anchor) * per_unit
             _expand_kernel(taylor, decay, load(places, 0), load(places, WIDTH), unit, coefficients)
             for b in range(count):
-                fading = np.exp(-decay * frames[i, 2] ** 2) if decay else 1.0
+                fading = np.exp(-rate * frames[i, 2] ** 2) if decay else 1.0
                 for column in range(n_loads):
                     left, right = filled(0.0), filled(0.0)
                     to = 2 * b * size + column * stride

@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import polynomial
 
+from lissom.local.condensing import condense
 from lissom.local.problem import Problem
-from lissom.neighbors.kernels import Kernel
+from lissom.neighbors.kernels import KERNELS, Kernel
 from lissom.neighbors.neighborhood import GAUSSIAN_REACH, ROUNDING
+from lissom.parallel import row_slices
 from lissom.records import Array
 
 # Below this many sites a window, adding them up beats keeping running moments.
 _NARROW = 20
 _GAUSSIAN_TERMS = 26
 _SPARE = 8
+_FEW_POINTS = 32
+_FEW_PAIRS = 100_000
 
 
 class Windows(NamedTuple):
@@ -36,12 +40,15 @@ def fit_on_line(problem: Problem, points: Array) -> Array:
     kernel = problem.neighborhood.kernel
     sampled = windows.bounds[:: len(points) // 64 + 1]
     is_narrow = np.mean(sampled[:, 3] - sampled[:, 0]) < _NARROW
-    if is_narrow or kernel is None or (kernel.is_gaussian and problem.neighborhood.k):
-        return _fit_site_by_site(problem, windows)
+    x, loads = problem.sites.x[:, 0], problem.loads
+    if is_narrow or kernel is None:
+        return _fit_site_by_site(problem, x, loads, windows)
+    if kernel.is_gaussian and problem.neighborhood.k:
+        return _fit_by_condensing(problem, x, loads, windows)
     table = _fit_by_running_moments(problem, kernel, windows)
     lopsided = np.flatnonzero(np.isnan(table[problem.n_responses]))
     if len(lopsided):
-        table[:, lopsided] = _fit_site_by_site(problem, windows.take(lopsided))
+        table[:, lopsided] = _fit_by_condensing(problem, x, loads, windows.take(lopsided))
     return table
 
 
@@ -85,15 +92,46 @@ def _solve(problem: Problem, sums: Array, noise_sums: Array, frames: Array) -> A
     return problem.solve(sums.reshape(-1, in_all), noise_sums.reshape(-1, of_weights), frames)
 
 
-def _fit_site_by_site(problem: Problem, windows: Windows) -> Array:
+def _fit_site_by_site(problem: Problem, x: Array, loads: Array, windows: Windows) -> Array:
     from lissom.compiled.local_line import window_sums
 
     kernel = problem.neighborhood.kernel
     powers = (-1, 0) if kernel is None else (kernel.inner, kernel.outer)
     buffers = _buffers(problem, len(windows.points))
-    x = problem.sites.x[:, 0]
-    window_sums(x, problem.loads, *windows, *powers, problem.degree, ROUNDING, *buffers)
+    window_sums(x, loads, *windows, *powers, problem.degree, ROUNDING, *buffers)
     return _solve(problem, *buffers)
+
+
+def _fit_by_condensing(problem: Problem, x: Array, loads: Array, windows: Windows) -> Array:
+    """Site by site, but with stand-ins wherever the kernel is smooth for all these points.
+
+    Fewer points leave more to condense, so the work per point grows only as log n.
+    """
+    points, bounds = windows.points, windows.bounds
+    if len(points) <= _FEW_POINTS or (bounds[:, 3] - bounds[:, 0]).sum() <= _FEW_PAIRS:
+        return _fit_site_by_site(problem, x, loads, windows)
+    middles = np.clip(np.searchsorted(x, points[[0, -1]]) + [-1, 1], 0, len(x))
+    kinks = sorted(
+        (int(ends.min()), int(ends.max())) for ends in (bounds[:, :2], middles, bounds[:, 2:])
+    )
+    is_gaussian = problem.neighborhood.kernel == KERNELS["gaussian"]
+    widest = windows.radius.min() if is_gaussian else np.inf
+    # About a point, so that stand-ins among close sites are not rounded to the same few doubles.
+    origin = points[0] if np.ptp(points) < 1e-6 * abs(points[0]) else 0.0
+    pieces, moved, done = [], bounds.copy(), kinks[0][0]
+    for start, stop in kinks:
+        if start > done:
+            pieces += condense(x[done:start] - origin, loads[:, done:start], widest)
+        start, done = max(start, done), max(stop, done)
+        shift = sum(len(own) for own, _ in pieces) - start
+        np.copyto(moved, bounds + shift, where=bounds >= start)
+        pieces.append((x[start:done] - origin, loads[:, start:done]))
+    x, loads = (
+        np.ascontiguousarray(np.concatenate(parts, axis=-1)) for parts in zip(*pieces, strict=True)
+    )
+    windows = windows._replace(points=points - origin, bounds=moved)
+    parts = row_slices(len(points), len(points) // 4 + 1)
+    return np.hstack([_fit_by_condensing(problem, x, loads, windows.take(part)) for part in parts])
 
 
 def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) -> Array:
@@ -110,8 +148,6 @@ def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) 
     if problem.variance:
         run(problem.loads[:1], 2, edge**2, noise_sums)
     run(problem.loads, 1, edge, sums)
-    if problem.variance:
-        frames[:, 0] *= 10  # the squared kernel loses more digits
     return _solve(problem, sums, noise_sums, frames)
 
 

@@ -19,6 +19,7 @@ from lissom.records import Array, record
 _SCORED_PAIRS = 2e7
 _LEAST_SCORED = 2_000
 _LEAST_ROOM = 1e-7
+_NEARBY = 8
 _SMALL, _LARGE = 1_000, 20_000
 
 
@@ -127,4 +128,8 @@ def search(
         tolerance=1e-3 if n_sites < _LARGE else 1e-2,
         dips=3 if n_sites < _LARGE else 2,
     )
-    return score_each(setting, [value_at(point) for point in found.points], remembered)
+    values = [value_at(point) for point in found.points]
+    if is_whole and n_sites < _SMALL:
+        best = round(value_at(found.point))
+        values += range(max(best - _NEARBY, round(low)), min(best + _NEARBY, round(high)) + 1)
+    return score_each(setting, values, remembered)
