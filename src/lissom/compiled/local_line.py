@@ -242,8 +242,8 @@ def running_sums(
 ) -> None:
     """Sums in constant time a point (Seifert et al. 1994), about an anchor near the point.
 
-    On each side of a point the kernel is a polynomial in t, the distance from the anchor, so its sums
-    are combinations of that side's moments of t, and these change by a few sites a point.
+    On each side of a point the kernel is a polynomial in t, the offset from the anchor, so its
+    sums combine that side's moments of t, and these change by a few sites from point to point.
     `taylor[side, m]` is the polynomial in the anchor's u that gives the coefficient of t^m. The
     Gaussian is exp(-decay·t²) times such a series. `edge` is the weight of sites on the edge.
     """

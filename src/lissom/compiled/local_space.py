@@ -10,6 +10,7 @@ from lissom.compiled.local_line import compact_shape
 from lissom.records import Array
 
 TILE = 512
+_MOST_SECANTS = 10
 
 
 @inlined
@@ -25,56 +26,50 @@ def _squared_distances(x: Array, first: int, point: Array, into: Array) -> None:
 
 
 @summing_kernel
+def _split(squares: Array, counts: Array, limit: float) -> tuple[float, float, float]:
+    """The rows at or below a limit, the largest square among them, and the next square."""
+    bits = squares.view(np.int64)  # as integers they sort alike, and their extremes vectorise
+    top, limit_bits = np.float64(np.inf).view(np.int64), np.float64(limit).view(np.int64)
+    below, above, found = 0, top, 0
+    for j in range(len(bits)):
+        is_below = bits[j] <= limit_bits
+        found += is_below
+        below = max(below, bits[j] if is_below else 0)
+        above = min(above, top if is_below else bits[j])
+    count = 0.0 if len(counts) else float(found)
+    for j in range(len(counts)):
+        count += counts[j] if bits[j] <= limit_bits else 0.0
+    return count, np.int64(below).view(np.float64), np.int64(above).view(np.float64)
+
+
+@kernel
 def kth_distances(x: Array, counts: Array, points: Array, k: int, radius: Array) -> None:
     """The distance from each point to its k-th nearest row. `counts` is empty without ties.
 
     Counting the rows below a guess is a vector loop, unlike a quickselect. Each count narrows a
-    bracket onto actual distances, and the next guess interpolates the counts at its ends.
+    bracket onto actual distances. Guesses come from the secant method, or else by bisection.
     """
-    squares = np.empty(x.shape[1])
-    bits, guess = squares.view(np.int64), np.zeros(1)  # positive doubles sort as their bits do
-    guess_bits = guess.view(np.int64)
-    n_rows = 0.0 if len(counts) else float(len(squares))
-    for j in range(len(counts)):
-        n_rows += counts[j]
-    ends = np.zeros(2)
-    end_bits = ends.view(np.int64)
+    squares, guess = np.empty(x.shape[1]), 0.0
     for i in range(len(points)):
         _squared_distances(x, 0, points[i], squares)
-        ends[0], ends[1] = 0.0, np.inf
-        n_below, n_through, step, last_miss, last_tried = 0.0, n_rows, 0, 0.0, 0.0
-        while ends[0] < ends[1]:
-            limit, below, above, found = guess_bits[0], 0, np.iinfo(np.int64).max, 0
-            for j in range(len(bits)):
-                is_below = bits[j] <= limit
-                found += is_below
-                below = max(below, bits[j] if is_below else 0)
-                above = min(above, np.iinfo(np.int64).max if is_below else bits[j])
-            count = 0.0 if len(counts) else float(found)
-            for j in range(len(counts)):
-                count += counts[j] if bits[j] <= limit else 0.0
+        low, high, last_guess, last_miss, step = 0.0, np.inf, np.nan, np.nan, 0
+        while low < high:
+            count, below, above = _split(squares, counts, guess)
             if count >= k:
-                end_bits[1], n_through = below, count
+                low, high = (below if count == k else low), below
             else:
-                end_bits[0], n_below = above, count
-            if count == k or (count == k - 1):
-                ends[0] = ends[1] = ends[1] if count == k else ends[0]
-                break
-            step += 1
-            miss, tried = count - (k - 0.5), guess[0]
+                low, high = above, (above if count == k - 1 else high)
+            miss, step = count - (k - 0.5), step + 1
             if step > 1 and miss != last_miss:
-                guess[0] = tried - miss * (tried - last_tried) / (miss - last_miss)
+                estimate = guess - miss * (guess - last_guess) / (miss - last_miss)
             else:
-                guess[0] = max(tried, ends[0]) * (k / max(count, 1.0)) ** (2 / len(x))
-            last_tried, last_miss = tried, miss
-            if not ends[0] <= guess[0] < ends[1] or step > 12:
-                part = (k - 0.5 - n_below) / (n_through - n_below) if step % 2 else 0.5
-                guess[0] = ends[0] + part * min(ends[1] - ends[0], 8 * ends[0] + 1e-300)
-                if step > 12 and step % 2:
-                    guess_bits[0] = end_bits[0] + (end_bits[1] - end_bits[0]) // 2
-                guess_bits[0] = min(guess_bits[0], end_bits[1] - 1)
-        guess[0] = ends[1]
-        radius[i] = np.sqrt(ends[1])
+                estimate = max(guess, low) * (k / max(count, 1.0)) ** (2 / len(x))
+            if step > _MOST_SECANTS or not low <= estimate < high:
+                estimate = (
+                    4 * low if high == np.inf else np.sqrt(max(low, 1e-2 * high)) * np.sqrt(high)
+                )
+            last_guess, last_miss, guess = guess, miss, estimate if estimate < high else low
+        guess, radius[i] = high, np.sqrt(high)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """A local fit in several covariates on large data, interpolated between fits at chosen points.
 
-Space is halved into boxes. In each, the fit is a tensor Chebyshev polynomial through local fits, and
-is held against further local fits. A box that fails is halved again, and one with too few rows to
+Space is halved into boxes. In each, the fit is a tensor Chebyshev polynomial through local fits,
+and is held against further ones. A box that fails is halved again, and one with too few rows to
 repay that is fitted point by point. Those local fits come from a lattice where that saves work and
 the result then agrees with exact fits; otherwise they are exact themselves.
 """
@@ -77,7 +77,7 @@ def _values(series: Array, points: Array) -> Array:
 
 @dataclass(eq=False)
 class _Box:
-    """It has `halves`, which meet in the middle of `column`, or a `series`, or is fitted exactly."""
+    """It has `halves` that meet in the middle of `column`, or a `series`, or neither."""
 
     low: Array
     high: Array

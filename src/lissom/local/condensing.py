@@ -22,10 +22,10 @@ def _nodes_and_shares() -> tuple[Array, Array]:
 
 
 def condense(x: Array, loads: Array, widest: float) -> list[tuple[Array, Array]]:
-    """Rising sites and their loads as rising pieces (x, loads), none standing for more than `widest`.
+    """Rising sites as rising pieces (x, loads), none condensed from more than `widest`.
 
-    No piece spans a large gap: a function may be far larger there than at any site, and its rounding
-    errors would then drown the sum.
+    No piece spans a large gap: a function may be far larger there than at any site, and its
+    rounding errors would then drown the sum.
     """
     nodes, shares = _nodes_and_shares()
     pieces, pending = [], [(0, len(x))]

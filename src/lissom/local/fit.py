@@ -156,7 +156,7 @@ class LocalFit(Local, Smoother):
         return with_gaps(values, points.kept)
 
     def plot_neighborhood(self, at: Any) -> "Figure":
-        """The fit at one point explained: its neighbours, their weights and the local polynomial."""
+        """The fit at one point: its neighbours, their weights and the local polynomial."""
         sample = self.sample
         if sample.x.shape[1] > 2:
             raise DataError("A neighbourhood can be drawn for one or two covariates only.")

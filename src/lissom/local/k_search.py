@@ -1,14 +1,15 @@
 """Leave-one-out errors of nearest neighbours for every candidate k."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lissom.local.direct import equivalent_kernel
 from lissom.local.problem import Problem, n_terms
 from lissom.local.rows import Rows
-from lissom.local.tuning import LeaveOneOut, Scores, score_each, search
+from lissom.local.tuning import LeaveOneOut, Scores, choose, score_each
 from lissom.neighbors.kernels import Kernel
 from lissom.neighbors.neighborhood import Neighborhood, tie_slack
 from lissom.neighbors.sites import Sites
@@ -23,22 +24,32 @@ _LEAST_SCORED = 1_000
 _LONG_LINE = 1_000
 
 
-def score_k(rows: Rows, kernel: Kernel | None, degree: int, given: Sequence[int] | None) -> Scores:
+class _Neighbors(NamedTuple):
+    """The nearest sites (m, width) of some held-out rows, with those rows taken out."""
+
+    points: Array
+    sites: Array
+    distance: Array
+    counts: Array | None
+    loads: Array
+
+
+def score_k(rows: Rows, kernel: Kernel | None, degree: int, given: Sequence[int]) -> Scores:
     """Errors of the given candidates or, without any, of a range that grows to hold the best."""
     sites, most = rows.sites, len(rows) - 1
     least = min(math.ceil(len(rows) / len(sites)) + sites.has_ties, most)
     has_moments = kernel is not None and not kernel.is_gaussian
-    is_short = bool(given) and max(given) <= 2 * _EVERY_K_UP_TO and _is_nested(kernel, degree)
+    is_short = max(given, default=most) <= 2 * _EVERY_K_UP_TO and _is_nested(kernel, degree)
     if sites.x.shape[1] == 1 and has_moments and len(sites) > _LONG_LINE and not is_short:
-        # The one sort serves every k. A row's own k + 1 nearest are itself and k others.
         held_out = LeaveOneOut(rows)
 
-        def error(k: float) -> float:
-            return held_out.error(Neighborhood(kernel, int(k) + 1), degree)
+        def with_itself(k: float) -> Neighborhood:
+            return Neighborhood(kernel, int(k) + 1)
 
-        return (
-            score_each("k", given, error) if given else search("k", error, least, most, len(sites))
-        )
+        # The one sort serves every k.
+        if given:
+            return score_each("k", given, lambda k: held_out.error(with_itself(k), degree))
+        return choose("k", held_out, with_itself, degree, (least, most))
     if given:
         return _score_by_one_search(rows, kernel, degree, np.unique(given))
     top = _EVERY_K_UP_TO * max(least - 1, 1)
@@ -75,28 +86,9 @@ def _score_by_one_search(rows: Rows, kernel: Kernel | None, degree: int, ks: Arr
 
     def squared_errors(part: slice) -> Array:
         total, chosen = np.zeros(len(ks)), units[part]
-        points = held_out.points[held_out.place[chosen]]
-        for found, index, distance in problem.neighborhood.search(places, points):
-            unit = chosen[found]
-            is_alone = held_out.by_site | (sites.counts[index[:, 0]] == 1)
-            for first, group in ((1, is_alone), (0, ~is_alone)):
-                if not group.any():
-                    continue
-                picked = slice(None) if group.all() else group
-                near, y, weights = (
-                    index[picked, first:],
-                    held_out.y[:, unit[picked]],
-                    held_out.weights[unit[picked]],
-                )
-                loads = problem.loads.take(near, axis=1)
-                counts = sites.counts[near] if sites.has_ties else None
-                if counts is not None and not first:
-                    counts[:, 0] -= 1
-                    loads[0, :, 0] -= weights
-                    loads[1:, :, 0] -= weights * y
-                around = points[found[picked]], near, distance[picked, first:], counts, loads
-                misses = predict(problem, ks, *around) - y[:, :, None]
-                total += np.einsum("cmk,cmk->mk", misses, misses).T @ weights
+        for unit, near in _search_without(held_out, chosen, places, problem.neighborhood):
+            misses = predict(problem, ks, near) - held_out.y[:, unit, None]
+            total += np.einsum("cmk,cmk->mk", misses, misses).T @ held_out.weights[unit]
         return total
 
     if n_columns > 1:
@@ -107,19 +99,33 @@ def _score_by_one_search(rows: Rows, kernel: Kernel | None, degree: int, ks: Arr
     return Scores("k", ks, np.maximum(np.nan_to_num(errors, nan=np.inf), held_out.floor))
 
 
-def _predict_by_running_totals(
-    problem: Problem,
-    ks: Array,
-    points: Array,
-    index: Array,
-    distance: Array,
-    counts: Array | None,
-    loads: Array,
-) -> Array:
+def _search_without(
+    held_out: LeaveOneOut, units: Array, places: Sites, rule: Neighborhood
+) -> Iterator[tuple[Array, _Neighbors]]:
+    """Groups of held-out rows with their neighbours. A row's own site is always the nearest."""
+    sites, points = held_out.sites, held_out.points[held_out.place[units]]
+    for found, index, distance in rule.search(places, points):
+        is_emptied = held_out.by_site | (sites.counts[index[:, 0]] == 1)
+        for first, group in ((1, is_emptied), (0, ~is_emptied)):
+            if not group.any():
+                continue
+            rows = slice(None) if group.all() else group
+            unit, near = units[found[rows]], index[rows, first:]
+            loads = held_out.loads.take(near, axis=1)
+            counts = sites.counts[near] if sites.has_ties else None
+            if counts is not None and not first:
+                counts[:, 0] -= 1
+                loads[0, :, 0] -= held_out.weights[unit]
+                loads[1:, :, 0] -= held_out.weights[unit] * held_out.y[:, unit]
+            yield unit, _Neighbors(points[found[rows]], near, distance[rows, first:], counts, loads)
+
+
+def _predict_by_running_totals(problem: Problem, ks: Array, near: _Neighbors) -> Array:
     """Means (responses, m, k) where a neighbour's weight does not depend on k.
 
     Tied rows share their weight, so a total grows linearly with k across each run of ties.
     """
+    points, _, distance, counts, loads = near
     size, width = distance.shape
     if problem.neighborhood.kernel is None:
         loads = loads * Neighborhood(None, width).weights(points, distance, None)
@@ -139,15 +145,8 @@ def _predict_by_running_totals(
         return at_k[1:] / at_k[0]
 
 
-def _predict_for_each_k(
-    problem: Problem,
-    ks: Array,
-    points: Array,
-    index: Array,
-    distance: Array,
-    counts: Array | None,
-    loads: Array,
-) -> Array:
+def _predict_for_each_k(problem: Problem, ks: Array, near: _Neighbors) -> Array:
+    points, index, distance, counts, loads = near
     predictions = np.empty((problem.n_responses, len(points), len(ks)))
     width = distance.shape[1]
     for position, k in reversed(list(enumerate(ks.tolist()))):

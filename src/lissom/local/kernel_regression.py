@@ -1,7 +1,9 @@
 """Kernel regression: a local polynomial with a fixed bandwidth (Fan and Gijbels 1996)."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from lissom.local.rows import (
     same_scales,
     standard_deviations,
 )
-from lissom.local.tuning import LeaveOneOut, Scores, search
+from lissom.local.tuning import LeaveOneOut, Scores, choose
 from lissom.neighbors.kernels import Kernel, kernel_named
 from lissom.neighbors.neighborhood import Neighborhood
 from lissom.records import Array, record
@@ -26,6 +28,7 @@ from lissom.results.summary import Summary
 
 _WIDEST = 2.0  # in widths of the data, where a fit is all but one polynomial
 _MOST_SEPARATE_COLUMNS = 6
+_STEPS = (2.0, 1.4, 1.15)
 
 
 @record
@@ -106,57 +109,45 @@ def _fixed_neighborhood(kernel: Kernel, width: float, n_columns: int) -> Neighbo
 
 
 def _choose_bandwidths(sample: Sample, kernel: Kernel, degree: int) -> tuple[Rows, float, Scores]:
-    """One search over bandwidths in proportion to the spreads; with several covariates, their
-    proportions are then improved and the search is repeated. The scores are the first covariate's."""
+    """Search over bandwidths in proportion to the spreads, improve the proportions, search again.
+
+    The scores are against the first covariate's bandwidth.
+    """
     n_columns = sample.x.shape[1]
     rows = Rows.of(sample, standard_deviations if n_columns > 1 else same_scales)
-    scores = _score_widths(rows, kernel, degree)
     if 1 < n_columns <= _MOST_SEPARATE_COLUMNS and len(rows.sites) > 1:
-        improved = Rows.of(sample, _improve_bandwidths(rows, kernel, degree, scores.best))
-        again = _score_widths(improved, kernel, degree)
-        if again.errors.min() < scores.errors.min():
-            rows, scores = improved, again
+        width = _score_widths(rows, kernel, degree, rescore=False).best
+        rows = Rows.of(sample, _improve_scales(rows, kernel, degree, width))
+    scores = _score_widths(rows, kernel, degree)
     return rows, scores.best, Scores("bandwidth", scores.values * rows.scales[0], scores.errors)
 
 
-def _score_widths(rows: Rows, kernel: Kernel, degree: int) -> Scores:
-    """From where the kernel just reaches the next site, so that ties cannot shrink it to nothing."""
-    held_out, n_columns = LeaveOneOut.for_scans(rows), rows.x.shape[1]
-    extent = float(np.linalg.norm(np.ptp(rows.sites.columns, axis=1))) or 1.0
-    reach = _fixed_neighborhood(kernel, 1.0, n_columns).radius * (2.2 if kernel.is_gaussian else 1)
-    least = max(1.1 * held_out.typical_gap / reach, 1e-12 * extent) if len(rows.sites) > 1 else 1.0
-
-    def error(width: float) -> float:
-        return held_out.error(_fixed_neighborhood(kernel, width, n_columns), degree)
-
-    return search("bandwidth", error, least, _WIDEST * extent, len(rows.sites))
+def _score_widths(rows: Rows, kernel: Kernel, degree: int, rescore: bool = True) -> Scores:
+    """From where the kernel just reaches the next site, so that ties cannot shrink it to zero."""
+    held_out = LeaveOneOut.for_scans(rows)
+    neighborhood = partial(_fixed_neighborhood, kernel, n_columns=rows.x.shape[1])
+    extent = float(np.linalg.norm(np.ptp(rows.sites.columns, axis=1)))
+    reach = 2.0 if kernel.is_gaussian else neighborhood(1.0).radius / 1.1
+    least = max(held_out.typical_gap / reach, 1e-12 * extent)
+    limits = (least, _WIDEST * extent) if extent else (1.0, 1.0)
+    return choose("bandwidth", held_out, neighborhood, degree, limits, rescore)
 
 
-def _improve_bandwidths(rows: Rows, kernel: Kernel, degree: int, width: float) -> Array:
+def _improve_scales(rows: Rows, kernel: Kernel, degree: int, width: float) -> Array:
     """A compass search over the logarithms of the bandwidths."""
-    held_out, n_columns = LeaveOneOut.for_scans(rows), rows.x.shape[1]
-    neighborhood = _fixed_neighborhood(kernel, width, n_columns)
-    widest = _WIDEST * np.ptp(rows.sites.columns, axis=1) / width
-    gaps = [np.diff(np.unique(column)) for column in rows.sites.columns]
-    narrowest = np.array([0.5 * np.median(gap) / width if len(gap) else np.inf for gap in gaps])
-    best, least = np.ones(n_columns), held_out.error(neighborhood, degree)
-    for step in (2.0, 1.4, 1.15):
-        for column in range(n_columns):
-            for factor in (step, 1 / step):
-                moved = False
-                while True:
-                    trial = best.copy()
-                    trial[column] *= factor
-                    if (
-                        trial[column] > widest[column]
-                        if factor > 1
-                        else trial[column] < narrowest[column]
-                    ):
-                        break
-                    error = held_out.error(neighborhood, degree, trial)
-                    if not error < least * (1 - 1e-6):
-                        break
-                    best, least, moved = trial, error, True
-                if moved:
-                    break
+    held_out, columns = LeaveOneOut.for_scans(rows), rows.sites.columns
+    neighborhood = _fixed_neighborhood(kernel, width, len(columns))
+    gaps = [np.diff(np.unique(column)) for column in columns]
+    narrowest = np.array([np.median(gap) / 2 if len(gap) else np.inf for gap in gaps])
+    widest = _WIDEST * np.ptp(columns, axis=1)
+    best, least = np.ones(len(columns)), held_out.error(neighborhood, degree)
+    for step, column, direction in itertools.product(_STEPS, range(len(columns)), (1, -1)):
+        limit = (widest if direction > 0 else narrowest)[column] / width
+        while direction * (limit - best[column] * step**direction) >= 0:
+            trial = best.copy()
+            trial[column] *= step**direction
+            error = held_out.error(neighborhood, degree, trial)
+            if not error < least * (1 - 1e-6):
+                break
+            best, least = trial, error
     return best * rows.scales

@@ -83,7 +83,7 @@ def knn(
     given, scores = as_list("k", k), None
     if given or k is None:
         why = ", the number of other rows"
-        candidates = given and [checked_whole("k", each, 1, len(rows) - 1, why) for each in given]
+        candidates = [checked_whole("k", each, 1, len(rows) - 1, why) for each in given or []]
         scores = score_k(rows, KERNELS.get(weighting), degree, candidates)
     chosen = checked_whole("k", scores.best if scores else k, 1, len(rows), ", the number of rows")
     parts = sample, rows.scales, degree, scores, chosen, weighting

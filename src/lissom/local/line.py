@@ -153,7 +153,7 @@ def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) 
 
 @cache
 def _taylor_table(kernel: Kernel, power: int) -> Array:
-    """[side, m]: the m-th Taylor coefficient of kernel^power, as a polynomial in where it is taken."""
+    """[side, m]: the m-th Taylor coefficient of kernel^power at u, as a polynomial in u."""
     if kernel.is_gaussian:
         series = [(-power) ** m / math.factorial(m) for m in range(_GAUSSIAN_TERMS)]
         return np.array([np.diag(series)] * 2)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from lissom.local.rows import (
     standard_deviations,
 )
 from lissom.local.surface import LocalSmoother, Surface
-from lissom.local.tuning import LeaveOneOut, Scores, score_each, search
+from lissom.local.tuning import LeaveOneOut, Scores, choose, score_each
 from lissom.neighbors.kernels import KERNELS
 from lissom.neighbors.neighborhood import Neighborhood
 from lissom.neighbors.sites import Sites
@@ -94,14 +94,10 @@ def loess(
     sample = Sample.of(read_observations(x, y, weights))
     degree = _checked_shape(sample.x.shape[1], degree)
     robust = checked_whole(
-        "robust",
-        int(robust) if robust is False else robust,
-        0,
-        _MOST_REWEIGHTINGS,
-        ", the number of reweightings",
+        "robust", robust or 0, 0, _MOST_REWEIGHTINGS, ", the number of reweightings"
     )
     given = as_list("span", span)
-    spans = [checked_positive("span", each) for each in given or [span] if span is not None]
+    spans = [] if span is None else [checked_positive("span", each) for each in given or [span]]
     rows = Rows.of(sample, _trimmed_scales)
     scores = _score_spans(rows, degree, spans) if given or not spans else None
     span = spans[0] if scores is None else scores.best
@@ -162,14 +158,15 @@ def _trimmed_scales(x: Array) -> Array:
 def _score_spans(rows: Rows, degree: int, spans: list[float]) -> Scores:
     held_out, n_rows, n_sites = LeaveOneOut.for_scans(rows), len(rows), len(rows.sites)
 
-    def error(span: float) -> float:
-        return held_out.error(_span_neighborhood(span, n_rows), degree)
-
     if spans:
-        return score_each("span", spans, error)
+        return score_each(
+            "span", spans, lambda span: held_out.error(_span_neighborhood(span, n_rows), degree)
+        )
     # Enough distinct sites for the polynomial, besides the row left out and the weightless edge.
     least = min(math.ceil((n_terms(rows.x.shape[1], degree) + 2) * n_rows / n_sites), n_rows)
-    counts = search("span", lambda k: error(k / n_rows), least, n_rows, n_sites)
+    counts = choose(
+        "span", held_out, partial(Neighborhood, KERNELS["tricube"]), degree, (least, n_rows)
+    )
     return Scores("span", counts.values / n_rows, counts.errors)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def neighborhood_figure(
     shown = sample.covariates.for_display
     x, at = shown(0, rows.x[near, 0]), shown(0, point[:, 0])
     dots = {"s": 6 + 50 * weights[near] / weights.max(), "lw": 0, "alpha": 0.6, "zorder": 4}
-    mark = {"marker": "D", "color": "black", "linestyle": "", "zorder": 6}
+    mark: dict[str, Any] = {"marker": "D", "color": "black", "linestyle": "", "zorder": 6}
     if contours is not None:
         contours.axes[0].scatter(x, shown(1, rows.x[near, 1]), color=panels.ACCENT, **dots)
         contours.axes[0].plot(at, shown(1, point[:, 1]), **mark)
@@ -65,7 +65,12 @@ def neighborhood_figure(
     axes.plot(at, surface.predict(point), **mark)
     rising = np.argsort(x)
     height = 0.15 * weights[near][rising] / weights.max()
-    style = {"color": panels.ACCENT, "alpha": 0.2, "linewidth": 0, "label": "Weights"}
+    style: dict[str, Any] = {
+        "color": panels.ACCENT,
+        "alpha": 0.2,
+        "linewidth": 0,
+        "label": "Weights",
+    }
     axes.fill_between(x[rising], height, transform=axes.get_xaxis_transform(), **style)
     axes.legend(frameon=False, fontsize="small", loc="upper right")
     panels.label(axes, sample.covariates.names[0], sample.response)

@@ -94,7 +94,8 @@ def checked_positive(setting: str, value: Any) -> float:
         or not 0 < float(value) < np.inf
     ):
         raise DataError(
-            f"{setting}={value!r} cannot be used. Give a positive number, or omit it to have it chosen."
+            f"{setting}={value!r} cannot be used. "
+            "Give a positive number, or omit it to have it chosen."
         )
     return float(value)
 

@@ -104,7 +104,7 @@ class Surface:
         return self.problem.sites.spread(self._site_variances)
 
     def residual_df(self) -> float:
-        """The expected weighted sum of squared residuals, in noise variances, if there is no bias."""
+        """The expected weighted sum of squared residuals, in noise variances, without bias."""
         spread = np.einsum("s,s->", self._site_variances, self.problem.loads[0])
         return self.problem.sites.n_rows - 2 * self.trace() + float(spread)
 

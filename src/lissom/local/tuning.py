@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from lissom.linalg.scalar_search import global_minimum
 from lissom.local.problem import Problem
-from lissom.local.routes import fit_exactly
+from lissom.local.routes import fit_exactly, typical_neighbors
 from lissom.local.rows import Rows
 from lissom.neighbors.kernels import KERNELS
 from lissom.neighbors.neighborhood import Neighborhood, nearest_sites
@@ -16,8 +17,10 @@ from lissom.neighbors.sites import Sites
 from lissom.records import Array, record
 
 # In several covariates each scored site costs a scan, so large data score a fixed share of them.
-_SCORED_PAIRS = 2e7
-_LEAST_SCORED = 2_000
+_SCORED_PAIRS = 3e7
+_LEAST_SCORED = 1_000
+_RESCORED_PAIRS = 1.5e8
+_RESCORED_REACH = 5.0
 _LEAST_ROOM = 1e-7
 _NEARBY = 8
 _SMALL, _LARGE = 1_000, 20_000
@@ -46,6 +49,7 @@ class LeaveOneOut:
     """
 
     def __init__(self, rows: Rows, most_sites: float = np.inf) -> None:
+        self.rows = rows
         sites = self.sites = rows.sites
         pooled = rows.surface(Neighborhood(KERNELS["uniform"], 1), 0)
         self.loads = pooled.problem.loads
@@ -106,7 +110,36 @@ def score_each(setting: str, values: Sequence[float], error: Callable[[float], f
     return Scores(setting, rising, np.array([error(value) for value in rising.tolist()]))
 
 
-def search(
+def choose(
+    setting: str,
+    held_out: LeaveOneOut,
+    neighborhood: Callable[[Any], Neighborhood],
+    degree: int,
+    limits: tuple[float, float],
+    rescore: bool = True,
+) -> Scores:
+    """Search the whole range. If only a share of the sites could be scored, search again around
+    the best value, where neighbourhoods are smaller and more sites are affordable."""
+    sites, (low, high) = held_out.sites, limits
+    scores = _search(
+        setting, lambda v: held_out.error(neighborhood(v), degree), low, high, len(sites)
+    )
+    if not rescore or len(held_out.scored) == len(sites):
+        return scores
+    is_count = isinstance(low, int)
+    reach = _RESCORED_REACH ** (1 if is_count else 1 / sites.x.shape[1])
+    low, high = max(low, scores.best / reach), min(high, scores.best * reach)
+    if is_count:
+        low, high = round(low), round(high)
+    widest = Problem(sites, neighborhood(high), degree, held_out.loads)
+    affordable = _RESCORED_PAIRS / typical_neighbors(widest)
+    if min(affordable, len(sites)) < 1.9 * len(held_out.scored):
+        return scores
+    more = LeaveOneOut(held_out.rows, affordable)
+    return choose(setting, more, neighborhood, degree, (low, high), rescore=False)
+
+
+def _search(
     setting: str, error: Callable[[float], float], low: float, high: float, n_sites: int
 ) -> Scores:
     """Search between two positive values; among whole numbers, if the two are integers.

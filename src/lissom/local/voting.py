@@ -27,8 +27,8 @@ MOST_VOTES = 100_000_000
 def indicators(codes: Array, n_classes: int, name: str) -> Array:
     if len(codes) * n_classes > MOST_VOTES:
         raise DataError(
-            f"{name!r} has {n_classes:,} classes in {len(codes):,} rows, and classes times rows may "
-            f"be at most {MOST_VOTES:,}. Merge rare classes, or convert it to numbers to regress."
+            f"{name!r} has {n_classes:,} classes in {len(codes):,} rows, and classes times rows "
+            f"may be at most {MOST_VOTES:,}. Merge rare classes, or give numbers to regress."
         )
     return (codes == np.arange(n_classes)[:, None]).astype(float)
 

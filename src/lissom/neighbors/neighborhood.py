@@ -52,7 +52,7 @@ class Neighborhood:
     def weights(self, points: Array, distance: Array, counts: Array | None) -> Array:
         """The weight of one row at each site; that of a row at the point itself would be 1.
 
-        Rows tied at the k-th distance share what is left of k. If no row has weight, the nearest do.
+        Rows tied at the k-th distance share what is left of k. If none has weight, the nearest do.
         """
         reach, nearest = self.reach(distance, counts), distance[:, :1]
         slack = tie_slack(points, reach)
@@ -82,7 +82,7 @@ class Neighborhood:
         return weights
 
     def search(self, sites: Sites, points: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Groups of (positions in `points`, sites, distances), each wide enough to hold every tie."""
+        """Groups of (positions in `points`, sites, distances), wide enough to hold every tie."""
         pending = np.arange(len(points))
         width = self.k + 1 if self.k else _FEW_SITES if len(sites) <= _FEW_SITES else _FIRST_WIDTH
         while len(pending):
