@@ -137,9 +137,7 @@ def _span_neighborhood(span: float, n_rows: int) -> Neighborhood:
     """Past a span of 1 the radius grows as its square root, as R's does."""
     k = math.floor(min(span, 1.0) * n_rows + 1e-5)
     if k < 1:
-        raise DataError(
-            f"span={span:g} holds none of the {n_rows} rows. Give at least {1 / n_rows:.3g}."
-        )
+        raise DataError(f"span={span:g} holds none of the {n_rows} rows. Give at least 1/{n_rows}.")
     return Neighborhood(KERNELS["tricube"], k, stretch=math.sqrt(max(span, 1.0)))
 
 

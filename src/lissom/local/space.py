@@ -83,7 +83,10 @@ def _fit_batch(problem: Problem, points: Array, radius: Array, index: Array, x: 
     assert rule.kernel is not None
     # Rounding must not decide on which side of the edge a site falls.
     radius += tie_slack(points, radius[:, None])[:, 0] * (-1 if rule.kernel.outer else 1)
-    origin, unit = points.mean(axis=0), np.abs(radius).max() or 1.0
+    origin, widest = np.sort(points, axis=0)[len(points) // 2], np.abs(radius).max() or 1.0
+    # Where most sites are much closer than the radius, their spread is the natural unit.
+    spreads = np.sort(np.abs(x[:, :: len(index) // 32 + 1] - origin[:, None]).max(axis=0))
+    unit = min(max(spreads[len(spreads) // 2], 1e-4 * widest), widest)
     x, points, radius = (x - origin[:, None]) / unit, (points - origin) / unit, radius / unit
     loads = problem.loads.take(index, axis=1)
     steps = (

@@ -14,8 +14,7 @@ from lissom.local.tuning import Scores
 from lissom.neighbors.kernels import KERNELS
 from lissom.neighbors.neighborhood import Neighborhood
 from lissom.records import Array, record
-from lissom.results.fit import Fit
-from lissom.results.smoother import Sample
+from lissom.results.smoother import SampleFit
 from lissom.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -34,10 +33,9 @@ def indicators(codes: Array, n_classes: int, name: str) -> Array:
 
 
 @record
-class KNNClassifierFit(Local, Fit):
+class KNNClassifierFit(Local, SampleFit):
     """`sample.y` holds positions in `labels`."""
 
-    sample: Sample
     scales: Array
     degree: int
     search: Scores | None
@@ -60,14 +58,6 @@ class KNNClassifierFit(Local, Fit):
     def classes(self) -> Array:
         """The classes, in the order of the columns of `predict_proba`."""
         return np.array(self.labels, dtype=bool if isinstance(self.labels[0], bool) else object)
-
-    @property
-    def n_obs(self) -> int:
-        return self.sample.n_obs
-
-    @property
-    def n_dropped(self) -> int:
-        return self.sample.n_dropped
 
     def _probabilities(self, x: Array) -> Array:
         return _as_shares(self._surface.predict(x))

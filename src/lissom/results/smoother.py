@@ -53,13 +53,26 @@ class Sample:
 
 
 @record
-class Smoother(Fit):
+class SampleFit(Fit):
+    """A fit that keeps its rows."""
+
+    sample: Sample
+
+    @property
+    def n_obs(self) -> int:
+        return self.sample.n_obs
+
+    @property
+    def n_dropped(self) -> int:
+        return self.sample.n_dropped
+
+
+@record
+class Smoother(SampleFit):
     """A subclass gives `_mean`, `_mean_and_se`, `_noise`, `edf` and `summary`.
 
     Points `x` are complete (m, d) arrays, and m may be 0.
     """
-
-    sample: Sample
 
     _interval_kinds: ClassVar[tuple[str, ...]] = ("confidence", "prediction")
 
@@ -82,14 +95,6 @@ class Smoother(Fit):
     def _critical_value(self, x: Array, level: float, kind: str) -> float:
         """Standard errors to each side. Override to offer a simultaneous band."""
         return critical_value(level, self._noise()[1])
-
-    @property
-    def n_obs(self) -> int:
-        return self.sample.n_obs
-
-    @property
-    def n_dropped(self) -> int:
-        return self.sample.n_dropped
 
     @cached_property
     def _fitted(self) -> Array:
