@@ -1,7 +1,6 @@
 """Figures that explain a local fit."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,32 +73,4 @@ def neighborhood_figure(
     axes.fill_between(x[rising], height, transform=axes.get_xaxis_transform(), **style)
     axes.legend(frameon=False, fontsize="small", loc="upper right")
     panels.label(axes, sample.covariates.names[0], sample.response)
-    return figure
-
-
-def class_figure(
-    sample: Sample, labels: list[str], probabilities: Callable[[Array], Array]
-) -> "Figure":
-    """Covariates beyond the second are held at their medians."""
-    figure, (axes,) = panels.new_figure()
-    shown, names = sample.covariates.for_display, sample.covariates.names
-    drawn = panels.thinned(len(sample.x), 5_000)
-    x, codes = sample.x[drawn], sample.y[drawn]
-    grids = [np.linspace(c.min(), c.max(), 400 if len(names) == 1 else 100) for c in x.T[:2]]
-    points = np.tile(np.median(x, axis=0), (len(grids[0]) ** len(grids), 1))
-    points[:, :2] = np.stack(np.meshgrid(*grids), axis=-1).reshape(len(points), -1)
-    shares = probabilities(points)
-    for code, name in enumerate(labels):
-        color, own = f"C{code}", x[codes == code]
-        if len(names) == 1:
-            panels.draw_curve(axes, shown(0, grids[0]), shares[:, code], color=color, name=name)
-            continue
-        wins = (shares.argmax(axis=1) == code).reshape(len(grids[1]), -1).astype(float)
-        mesh = shown(0, grids[0]), shown(1, grids[1])
-        axes.contourf(*mesh, wins, levels=[0.5, 1.5], colors=[color], alpha=0.2)
-        places = shown(0, own[:, 0]), shown(1, own[:, 1])
-        axes.plot(*places, "o", ms=3.5, mew=0, color=color, label=panels.literal(name))
-    if len(labels) <= 10:
-        axes.legend(title=panels.literal(sample.response), fontsize="small")
-    panels.label(axes, names[0], names[1] if len(names) > 1 else "Probability")
     return figure

@@ -7,13 +7,14 @@ import numpy as np
 
 from lissom.data.table import with_gaps
 from lissom.errors import DataError
-from lissom.local import pictures
 from lissom.local.fit import Local
 from lissom.local.rows import Rows
 from lissom.local.tuning import Scores
 from lissom.neighbors.kernels import KERNELS
 from lissom.neighbors.neighborhood import Neighborhood
+from lissom.plotting.classes import class_figure
 from lissom.records import Array, record
+from lissom.results.classes import class_array, winners
 from lissom.results.smoother import SampleFit
 from lissom.results.summary import Summary
 
@@ -57,18 +58,10 @@ class KNNClassifierFit(Local, SampleFit):
     @property
     def classes(self) -> Array:
         """The classes, in the order of the columns of `predict_proba`."""
-        return np.array(self.labels, dtype=bool if isinstance(self.labels[0], bool) else object)
+        return class_array(self.labels)
 
     def _probabilities(self, x: Array) -> Array:
         return _as_shares(self._surface.predict(x))
-
-    def _winners(self, probabilities: Array, kept: Array | None) -> Array:
-        winners = self.classes[probabilities.round(12).argmax(axis=1)]
-        if kept is None:
-            return winners
-        full = np.full(len(kept), None)
-        full[kept] = winners
-        return full
 
     def predict_proba(self, new: Any) -> Array:
         """Each class's share of the vote, (points, classes); NaN where a covariate is missing."""
@@ -78,12 +71,12 @@ class KNNClassifierFit(Local, SampleFit):
     def predict(self, new: Any) -> Array:
         """The class with most votes, the first of a tie; None where a covariate is missing."""
         points = self.sample.covariates.read(new)
-        return self._winners(self._probabilities(points.x), points.kept)
+        return winners(self.classes, self._probabilities(points.x), points.kept)
 
     @property
     def fitted(self) -> Array:
         """The predicted class of each input row, which has its own vote."""
-        return self._winners(_as_shares(self._at_rows()), self.sample.kept)
+        return winners(self.classes, _as_shares(self._at_rows()), self.sample.kept)
 
     def summary(self) -> Summary:
         facts = {"Rows": self.n_obs, "k": self.k, "Weighting": self.weighting}
@@ -98,9 +91,9 @@ class KNNClassifierFit(Local, SampleFit):
 
     def plot(self) -> "Figure":
         """Each class's probability along one covariate, or its region in the first two."""
-        return pictures.class_figure(
-            self.sample, [str(c) for c in self.labels], self._probabilities
-        )
+        sample, labels = self.sample, [str(c) for c in self.labels]
+        rows = sample.covariates, sample.x, sample.y, sample.response
+        return class_figure(*rows, labels, self._probabilities)
 
 
 def _as_shares(votes: Array) -> Array:
