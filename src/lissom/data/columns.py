@@ -64,9 +64,7 @@ class Column:
         """Each distinct value as a level, in rising order, as R's `factor`."""
         if self.kind == "factor":
             return self
-        distinct, codes = np.unique(self.values, return_inverse=True)
-        distinct = distinct[~np.isnan(distinct)]
-        codes = np.where(codes < len(distinct), codes, -1).astype(np.int32)
+        distinct, codes = _distinct_codes(self.values)
         if self.kind == "boolean":
             labels = ["TRUE" if value else "FALSE" for value in distinct]
         elif self.kind == "time":
@@ -101,6 +99,18 @@ class Column:
                 f"{self.name!r} held {_KIND_WORDS[kind]} when the model was fitted, but holds "
                 f"{_KIND_WORDS[self.kind]} now. Convert it."
             )
+
+
+def _distinct_codes(values: Array) -> tuple[Array, Array]:
+    """The rising distinct numbers, and each value's position among them; -1 for NaN."""
+    if len(values) and values.min() >= 0 and values.max() < 4096:  # often codes: count, not sort
+        whole = values.astype(np.intp)
+        if (whole == values).all():
+            used = np.bincount(whole) > 0
+            return np.flatnonzero(used).astype(float), (used.cumsum(dtype=np.int32) - 1).take(whole)
+    distinct, codes = np.unique(values, return_inverse=True)
+    distinct = distinct[~np.isnan(distinct)]
+    return distinct, np.where(codes < len(distinct), codes, -1).astype(np.int32)
 
 
 def number_label(value: float) -> str:
