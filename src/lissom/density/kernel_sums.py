@@ -1,0 +1,220 @@
+"""The sum over rows of mass times the kernel's shape, by whichever route suits the job.
+
+Masses add to one and the shape peaks at one. Series, windows and lattices bound the absolute
+error; where the sum is too small for its logarithm to be right, a tree redoes it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from lissom.density.kernel_distribution import kernel_cdf
+from lissom.density.lattice_sums import Patch
+from lissom.density.tabulation import tabulated
+from lissom.density.tally import Line, Tally, probe
+from lissom.density.tree_sums import Metric, TreeSums
+from lissom.density.window_sums import WindowSums
+from lissom.neighbors.gauss_transform import GaussTransform
+from lissom.neighbors.kernels import Kernel
+from lissom.parallel import row_slices
+from lissom.records import Array
+
+_FEW_PAIRS = 1 << 18  # up to here the plain sum is quick, and spares loading compiled code
+_FEW_ROWS = 1 << 13
+_CELLS_TO_A_BANDWIDTH = 50  # pooling then moves a density by under 2e-7 of its peak
+_MANY_POINTS = 20_000
+_PAIRS_PER_NODE = 60  # a lattice node costs about this many pairs in the tree
+
+
+class KernelSums:
+    """Any kernel in any dimension: the plain sum for small jobs, and otherwise a tree."""
+
+    def __init__(self, x: Array, weights: Array | None, root: Array, kernel: Kernel) -> None:
+        self.x, self.weights, self.root, self.kernel = x, weights, root, kernel
+        self.metric = Metric(root, kernel, np.median(probe(x)[:255], axis=0))
+
+    @property
+    def mass(self) -> Array:
+        """A new array each time."""
+        if self.weights is None:
+            return np.full(len(self.x), 1 / len(self.x))
+        return self.weights / self.weights.sum()
+
+    def sums(self, points: Array) -> Array:
+        if self._is_small(points) or (rough := self._rough(points)) is None:
+            return np.exp(self.log_sums(points))
+        return np.maximum(rough[0], 0, out=rough[0])
+
+    def log_sums(self, points: Array) -> Array:
+        return self._plain_log_sums(points) if self._is_small(points) else self._log_sums(points)
+
+    def cumulative(self, points: Array) -> Array:
+        """The mass below each point on every axis."""
+        mass = self.mass
+
+        def below(part: Array) -> Array:
+            return kernel_cdf(part[:, None] - self.x, self.root, self.kernel) @ mass
+
+        return self._in_blocks(below, points)
+
+    def _is_small(self, points: Array) -> bool:
+        small = len(self.x) <= _FEW_ROWS and self.x.size * len(points) <= _FEW_PAIRS
+        return small or not len(points)
+
+    def _in_blocks(self, function: Callable[[Array], Array], points: Array) -> Array:
+        out = np.empty(len(points))
+        for part in row_slices(len(points), max(1, (1 << 15) // len(self.x))):
+            out[part] = function(points[part])
+        return out
+
+    def _plain_log_sums(self, points: Array) -> Array:
+        rows, mass = self.metric.coordinates(self.x).T, self.mass
+
+        def log_sums(part: Array) -> Array:
+            axes = zip(part.T, rows, self.metric.scales, strict=True)
+            offsets = ((at[:, None] - row) * scale for at, row, scale in axes)
+            if not self.kernel.is_gaussian:
+                return np.log(math.prod(map(self.kernel.shape, offsets)) @ mass)
+            exponents = np.log(mass) - 0.5 * sum(u * u for u in offsets)
+            top = exponents.max(axis=1)
+            exponents -= top[:, None]
+            return top + np.log(np.exp(np.maximum(exponents, -60, out=exponents)).sum(axis=1))
+
+        with np.errstate(divide="ignore"):
+            return self._in_blocks(log_sums, self.metric.coordinates(points))
+
+    def _log_sums(self, points: Array) -> Array:
+        if (rough := self._rough(points)) is None:
+            return self._careful_log_sums(points)
+        sums, least = rough
+        doubtful = np.flatnonzero(sums <= least)
+        logs = np.log(np.maximum(sums, 1e-300, out=sums), out=sums)
+        if len(doubtful):
+            logs[doubtful] = self._careful_log_sums(points[doubtful])
+        return logs
+
+    def _rough(self, points: Array) -> tuple[Array, float] | None:
+        """Sums with a small absolute error, and the least of them whose logarithm is right."""
+        return None
+
+    def _careful_log_sums(self, points: Array) -> Array:
+        return self._tree.log_sums(points)
+
+    @cached_property
+    def _tree(self) -> TreeSums:
+        return TreeSums(self.x, self.mass, self.metric, self.kernel)
+
+
+class _OnLine(KernelSums):
+    @cached_property
+    def line(self) -> Line:
+        return Line(self.x[:, 0], self.weights)
+
+    def _tree_of(self, tally: Tally) -> TreeSums:
+        return TreeSums(tally.values[:, None], tally.mass, self.metric, self.kernel)
+
+    @cached_property
+    def _tree(self) -> TreeSums:
+        return self._tree_of(self.line.exact)
+
+
+class _CompactOnLine(_OnLine):
+    @cached_property
+    def _windows(self) -> WindowSums:
+        return WindowSums(self.line.exact, self.kernel, 1 / self.metric.scales[0])
+
+    def _rough(self, points: Array) -> tuple[Array, float]:
+        return self._windows.at(points[:, 0]), 1e-7
+
+    def cumulative(self, points: Array) -> Array:
+        if self._is_small(points):
+            return super().cumulative(points)
+        return self._windows.at(points[:, 0], cumulative=True)
+
+
+class _GaussianOnLine(_OnLine):
+    @cached_property
+    def _tally(self) -> Tally:
+        return self.line.within(self.root[0, 0] / _CELLS_TO_A_BANDWIDTH)
+
+    @cached_property
+    def _transform(self) -> GaussTransform:
+        return GaussTransform(self._tally.values, self._tally.mass, self.root[0, 0])
+
+    @cached_property
+    def _pooled_tree(self) -> TreeSums:
+        return self._tree_of(self._tally)
+
+    def _rough(self, points: Array) -> tuple[Array, float]:
+        return self._transform.at(points[:, 0]), 1e-11
+
+    def _log_sums(self, points: Array) -> Array:
+        pointwise = super()._log_sums
+        if len(points) < _MANY_POINTS:
+            return pointwise(points)
+        return tabulated(lambda at: pointwise(at[:, None]), points[:, 0], self.root[0, 0] / 32)
+
+    def _careful_log_sums(self, points: Array) -> Array:
+        """Far points are usually near only rows that were not pooled, which spares a sort."""
+        logs = self._pooled_tree.log_sums(points)
+        low, high = self._tally.pooled
+        if low < high:
+            gaps = np.maximum(np.maximum(low - points[:, 0], points[:, 0] - high), 0)
+            doubtful = np.flatnonzero(gaps <= self.root[0, 0] * np.sqrt(2 * (14 - logs)))
+            if len(doubtful):
+                logs[doubtful] = self._tree.log_sums(points[doubtful])
+        return logs
+
+    def cumulative(self, points: Array) -> Array:
+        if self._is_small(points):
+            return super().cumulative(points)
+        return self._transform.at(points[:, 0], derivative=-1) / math.tau**0.5
+
+
+class _GaussianOnLattice(KernelSums):
+    """Each crowd of rows gets a lattice of its own, and the stragglers a tree."""
+
+    @cached_property
+    def _first_patch(self) -> Patch:
+        return Patch(self.x, self.root)
+
+    @cached_property
+    def _parts(self) -> tuple[list[Patch], KernelSums | None, float]:
+        x, mass, patches = np.require(self.x, float, "CW"), self.mass, [self._first_patch]
+        while True:
+            left = patches[-1].fill(x, mass)
+            worthwhile = len(left) < 0.9 * len(x)
+            x, mass = x[left], mass[left]
+            if not len(x):
+                return patches, None, 0.0
+            if not worthwhile or len(x) < 20_000 or len(patches) == 8:
+                return patches, KernelSums(x, mass, self.root, self.kernel), float(mass.sum())
+            patches.append(Patch(x, self.root))
+
+    def _rough(self, points: Array) -> tuple[Array, float] | None:
+        # Sorting a row into the tree costs as much as a few hundred pairs.
+        if len(self.x) * (len(points) + 300) < _PAIRS_PER_NODE * self._first_patch.n_nodes:
+            return None
+        patches, stragglers, their_mass = self._parts
+        points = np.require(points, float, "CW")
+        sums = patches[0].sums(points)
+        for patch in patches[1:]:
+            sums += patch.sums(points)
+        if stragglers is not None:
+            sums += their_mass * stragglers.sums(points)
+        return sums, 1e-5 * max(patch.peak for patch in patches)
+
+
+def kernel_sums(
+    x: Array, weights: Array | None, root: Array, kernel: Kernel, line: Line | None = None
+) -> KernelSums:
+    """`line` hands on the tallies that choosing the bandwidth has made."""
+    if x.shape[1] > 1:
+        on_lattice = kernel.is_gaussian and x.shape[1] <= 3
+        return (_GaussianOnLattice if on_lattice else KernelSums)(x, weights, root, kernel)
+    sums = (_GaussianOnLine if kernel.is_gaussian else _CompactOnLine)(x, weights, root, kernel)
+    if line is not None:
+        sums.line = line
+    return sums

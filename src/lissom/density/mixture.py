@@ -1,0 +1,134 @@
+"""A kernel on each row: the density itself, on plain arrays."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lissom.density.bandwidth import bandwidth_root
+from lissom.density.kernel_distribution import kernel_draws
+from lissom.density.kernel_sums import KernelSums, kernel_sums
+from lissom.density.reflection import Reflected, folded
+from lissom.density.tally import Line
+from lissom.neighbors.kernels import kernel_named
+from lissom.records import Array, record
+
+
+@record
+class KernelMixture:
+    """Rows `x` (n, d) with positive `weights`. The kernel's covariance is root root'; in the
+    coordinates of that lower triangular root it is a product over axes. `bounds` is (d, 2)."""
+
+    x: Array
+    weights: Array | None
+    root: Array
+    kernel: str
+    bounds: Array | None
+
+    @classmethod
+    def fitted(
+        cls,
+        x: Array,
+        weights: Array | None,
+        bandwidth: Any,
+        names: Sequence[str],
+        kernel: str = "gaussian",
+        bounds: Array | None = None,
+    ) -> "KernelMixture":
+        shape = kernel_named(kernel)
+        lines = [Line(column, weights) for column in x.T]
+        mixture = cls(x, weights, bandwidth_root(bandwidth, lines, names, shape), kernel, bounds)
+        mixture.__dict__["_free"] = kernel_sums(x, weights, mixture.root, shape, lines[0])
+        if isinstance(mixture._sums, Reflected):
+            mixture._sums.require_few_images()
+        return mixture
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _free(self) -> KernelSums:
+        return kernel_sums(self.x, self.weights, self.root, kernel_named(self.kernel))
+
+    @cached_property
+    def _sums(self) -> KernelSums | Reflected:
+        return self._free if self.bounds is None else Reflected(self._free, self.bounds)
+
+    @property
+    def deviations(self) -> Array:
+        """The kernel's standard deviation along each column."""
+        return np.hypot.reduce(self.root, axis=1)
+
+    @property
+    def _log_volume(self) -> float:
+        kernel = self._free.kernel
+        per_axis = np.diag(self.root) * kernel.moment(0) / kernel.standard_deviation
+        return float(np.log(per_axis).sum())
+
+    def density(self, points: Array) -> Array:
+        return self._sums.sums(points) * np.exp(-self._log_volume)
+
+    def log_density(self, points: Array) -> Array:
+        logs = self._sums.log_sums(points)
+        logs -= self._log_volume
+        return logs
+
+    def cumulative(self, points: Array) -> Array:
+        return np.clip(self._sums.cumulative(points), 0.0, 1.0)
+
+    def extent(self, reach: float) -> Array:
+        """(d, 2): that many bandwidths beyond the rows, or to where the density ends."""
+        kernel = self._free.kernel
+        margins = reach * self.deviations
+        if not kernel.is_gaussian:
+            margins = np.abs(self.root).sum(axis=1) / kernel.standard_deviation
+        ends = np.array([[column.min(), column.max()] for column in self.x.T])
+        ends += np.outer(margins, [-1, 1])
+        return ends if self.bounds is None else np.clip(ends, *self.bounds.T[:, :, None])
+
+    def quantile(self, p: Array) -> Array:
+        """On a line: Newton's method, kept inside a shrinking bracket."""
+        (ends,) = self.extent(40.0)
+        tally, width = self._free.line.quick, self.root[0, 0]  # type: ignore[attr-defined]
+        # Within the kernel's reach of the sample's own quantile lies that of the density.
+        reach = 40 * width + 4 * tally.width
+        ranks = np.searchsorted(tally.cumulative[1:-1], [p * (1 - 1e-9), p * (1 + 1e-9)])
+        low, high = np.clip(tally.values[ranks] + [[-reach], [reach]], *ends)
+        x = tally.values[ranks[0]]
+        active = np.flatnonzero((p > 0) & (p < 1))
+        for step in range(200):
+            if not len(active):
+                break
+            at = x[active]
+            excess = self.cumulative(at[:, None]) - p[active]
+            low[active[excess < 0]], high[active[excess >= 0]] = at[excess < 0], at[excess >= 0]
+            with np.errstate(all="ignore"):
+                newton = at - excess / self.density(at[:, None])
+            safe = (newton >= low[active]) & (newton <= high[active]) & (step < 12)
+            x[active] = np.where(safe, newton, (low[active] + high[active]) / 2)
+            active = active[np.abs(x[active] - at) > 1e-10 * width + np.spacing(np.abs(at))]
+        (support,) = self.extent(math.inf)
+        return np.select([p == 0, p == 1], support, x)
+
+    def draws(self, n: int, random: np.random.Generator) -> Array:
+        rows = random.choice(len(self.x), n, p=None if self.weights is None else self._free.mass)
+        x = self.x[rows] + kernel_draws(n, self.root, self._free.kernel, random)
+        return x if self.bounds is None else folded(x, self.bounds)
+
+    def marginal(self, axes: list[int]) -> "KernelMixture":
+        upper = np.linalg.qr(self.root[axes].T, mode="r")
+        root = upper.T * np.sign(np.diag(upper))
+        bounds = None if self.bounds is None else self.bounds[axes]
+        return KernelMixture(self.x.take(axes, axis=1), self.weights, root, self.kernel, bounds)
+
+
+def positive_rows(x: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """The rows that count, with weights of at most one. Equal weights are as none."""
+    if weights is None:
+        return x, None
+    weights = weights / weights.max(initial=1e-300)
+    if not (counted := weights > 1e-290).all():
+        x, weights = x[counted], weights[counted]
+    return x, None if (weights == 1).all() else weights

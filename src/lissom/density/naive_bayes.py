@@ -1,0 +1,298 @@
+"""Naive Bayes: an additive model of the log odds, with one density for each class and column."""
+
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lissom.data.columns import Column, read_column
+from lissom.data.observations import Covariates, split_columns
+from lissom.data.table import Table, checked_weights, make_table, rows_to_fit
+from lissom.density.bandwidth_rules import RULES
+from lissom.density.bayes import (
+    BayesClassifier,
+    ClassPriors,
+    plain_response,
+    posterior,
+    split_by_class,
+)
+from lissom.density.column_densities import ColumnModel, LevelColumn, fit_levels, fit_numbers
+from lissom.density.kde import column_position
+from lissom.density.pictures import MOST_PANELS
+from lissom.errors import DataError, listing, require_choice
+from lissom.parallel import map_threads
+from lissom.plotting import panels
+from lissom.plotting.classes import class_figure
+from lissom.records import Array, record
+from lissom.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROWS_FOR_THREADS = 50_000
+_LOG_OF_NEARLY_ZERO = -1e5
+_SHOWN_ROWS = 2_000
+
+
+def naive_bayes(
+    x: Any,
+    y: Any,
+    *,
+    bandwidth: Any = None,
+    alpha: float = 1.0,
+    priors: Any = None,
+    density: str | Mapping[str, str] = "kernel",
+    weights: Any = None,
+) -> "NaiveBayesFit":
+    """Classify as if the columns were independent within each class.
+
+    A missing value leaves out that column for that row, in fitting and in predicting.
+
+    Args:
+        x: numeric, date, text, categorical and boolean columns.
+        y: the classes, or the name of their column in `x`.
+        bandwidth: a rule as for `kde`, a number, or one for each numeric column in a list or a
+            dict. By default "sj", with one narrow kernel for a column of a few tied values.
+        alpha: the count added to each level in each class; 0 gives plain frequencies.
+        priors: one for each class, in sorted order or as a dict. By default the classes' shares.
+        density: "kernel" or "gaussian", for all numeric columns or by name.
+        weights: sample weights, or the name of their column.
+    """
+    if not isinstance(alpha, numbers.Real) or not 0 <= alpha < math.inf:
+        raise DataError(f"alpha={alpha!r} is a count added to each level. Give a number from 0 up.")
+    covariates, columns, response, weighting = split_columns(x, plain_response(y), weights)
+    assert response is not None
+    numeric = tuple(column.name for column in columns if column.kind in ("number", "time"))
+    bandwidths = _by_column("bandwidth", bandwidth, None, numeric)
+    densities = _by_column("density", density, "kernel", numeric)
+    kept = rows_to_fit([response] if weighting is None else [response, weighting])
+    row_weights = None if weighting is None else checked_weights(weighting)
+    if row_weights is not None and not (row_weights > 0).any():
+        raise DataError("All weights are zero. Give some rows a positive weight.")
+    outcome, members = split_by_class(response, row_weights, priors)
+
+    def fit(column: Column) -> ColumnModel | None:
+        if column.name not in numeric:
+            return fit_levels(column, members, row_weights, float(alpha))
+        name = column.name
+        return fit_numbers(column, members, row_weights, densities[name], bandwidths[name])
+
+    large = len(response) >= _ROWS_FOR_THREADS
+    models = tuple(map_threads(fit, columns) if large else map(fit, columns))
+    if not any(models):
+        raise DataError(
+            f"Every column ({listing(covariates.names)}) is constant or missing, so none tells "
+            "the classes apart. Give other columns."
+        )
+    n_dropped = 0 if kept is None else int((~kept).sum())
+    shown = _shown_rows(columns, members) if len(numeric) == len(columns) <= 2 else None
+    return NaiveBayesFit(covariates, outcome, models, float(alpha), n_dropped, shown)
+
+
+def _by_column(setting: str, given: Any, default: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """A setting for each numeric column, from one for all, a list or a dict."""
+    if isinstance(given, Mapping):
+        chosen = {names[column_position(name, names)]: value for name, value in given.items()}
+    elif np.ndim(given) == 0:
+        chosen = dict.fromkeys(("", *names), given)  # checked even if no column is numeric
+    elif len(given) == len(names):
+        chosen = dict(zip(names, given, strict=True))
+    else:
+        raise DataError(f"{setting} needs one value for each numeric column: {listing(names)}.")
+    for value in chosen.values():
+        if setting == "density" or isinstance(value, str):
+            require_choice(setting, value, RULES if default is None else ("kernel", "gaussian"))
+    return {name: chosen.get(name, default) for name in names}
+
+
+def _shown_rows(columns: list[Column], members: list[Array]) -> Array:
+    """Some complete rows for the picture of regions, with the class in the last column."""
+    parts = []
+    for code, rows in enumerate(members):
+        rows = rows[panels.thinned(len(rows), max(_SHOWN_ROWS // len(members), 20))]
+        parts.append(np.column_stack([*(c.values[rows] for c in columns), [code] * len(rows)]))
+    table = np.concatenate(parts)
+    return table[~np.isnan(table).any(axis=1)]
+
+
+@record
+class NaiveBayesFit(BayesClassifier):
+    """A model of None is a constant or empty column. Log odds are against the first class."""
+
+    covariates: Covariates
+    outcome: ClassPriors
+    models: tuple[ColumnModel | None, ...]
+    alpha: float
+    n_dropped: int
+    shown_rows: Array | None
+
+    @property
+    def bandwidth(self) -> dict[str, Array]:
+        """By column with a kernel density, the bandwidth in each class."""
+        pairs = zip(self.covariates.names, self.models, strict=True)
+        return {name: m.widths for name, m in pairs if m and m.model == "kernel"}  # type: ignore[union-attr]
+
+    def _log_densities(
+        self, position: int, column: Column, log_zero: float = -math.inf
+    ) -> Iterator[Array]:
+        """For each class in turn, with zero where the column says nothing."""
+        model = self.models[position]
+        if model is None:
+            yield from np.zeros((len(self.outcome.labels), len(column)))
+        elif isinstance(model, LevelColumn):
+            yield from model.log_densities(model.codes(column), log_zero)
+        elif (gaps := column.missing()) is None:
+            if column.kind != self.covariates.kinds[position]:
+                column.require_kind(self.covariates.kinds[position])
+            yield from model.log_densities(column.values)
+        else:
+            column.require_kind(self.covariates.kinds[position])
+            for known in model.log_densities(column.values[~gaps].astype(float, copy=False)):
+                logs = np.zeros(len(column))
+                logs[~gaps] = known
+                yield logs
+
+    def _summed(self, columns: list[Column], log_zero: float = -math.inf) -> Array:
+        def add(positions: range) -> Array:
+            total = np.zeros((len(self.outcome.labels), len(columns[0])))
+            for j in positions:
+                for row, logs in zip(
+                    total, self._log_densities(j, columns[j], log_zero), strict=True
+                ):
+                    row += logs
+            return total
+
+        # The number of shares is fixed, so that the rounding does not depend on the threads.
+        shares = min(len(columns), 2 if len(columns) <= 16 else 4)
+        parts = [range(first, len(columns), shares) for first in range(shares)]
+        large = len(columns[0]) >= _ROWS_FOR_THREADS
+        total, *others = map_threads(add, parts) if large else map(add, parts)
+        for other in others:
+            total += other
+        total += self.outcome.log_priors[:, None]
+        return total
+
+    def _log_joint(self, new: Any) -> tuple[Array, None]:
+        columns = self.covariates.columns(Table(new))
+        total = self._summed(columns)
+        if self.alpha == 0 and (ruled_out := np.isneginf(total).all(axis=0)).any():
+            # Every class has a level that it never showed: take the limit as alpha falls to zero.
+            again = [column.take(ruled_out) for column in columns]
+            total[:, ruled_out] = self._summed(again, _LOG_OF_NEARLY_ZERO)
+        return total, None
+
+    def log_odds(self, new: Any) -> Array:
+        """Of the second class against the first; with more classes, a column for each other."""
+        odds = _against_first(self._log_joint(new)[0])
+        return odds[0] if len(odds) == 1 else odds.T
+
+    def contributions(self, new: Any, of: Any = None) -> Any:
+        """A table of `prior` and each column's log density ratio, whose rows add to the log odds
+        of the class `of`, by default the second, against the first."""
+        labels, table = self.outcome.labels, Table(new)
+        if of is not None and of not in labels:
+            raise DataError(f"of={of!r} is not a class. Choose from {listing(labels)}.")
+        code = 1 if of is None else labels.index(of)
+        columns = self.covariates.columns(table)
+        prior = _against_first(self.outcome.log_priors[[0, code]])[0]
+        terms = {_unused("prior", self.covariates.names): np.full(len(columns[0]), prior)}
+        for position, name in enumerate(self.covariates.names):
+            logs = np.array(list(self._log_densities(position, columns[position])))
+            terms[name] = _against_first(logs[[0, code]])[0]
+        return table.result(terms)
+
+    def _effects(self, position: int, at: Any = None) -> tuple[Any, Array]:
+        """Values of the column as they are shown, and the ratios there, (classes - 1, m)."""
+        name, model = self.covariates.names[position], self.models[position]
+        if at is not None:
+            column = read_column(at, name)
+        elif model is None:
+            raise DataError(f"{name!r} is constant or missing, so it has no effect.")
+        elif isinstance(model, LevelColumn):
+            column = Column(name, np.arange(len(model.levels)), "factor", model.levels)
+        else:
+            kind: Any = self.covariates.kinds[position]
+            column = Column(name, np.linspace(*model.span, 200), kind)
+        shown = self.covariates.for_display(position, column.values)
+        if column.kind == "factor":
+            shown = np.array([*column.levels, None], dtype=object)[column.values]
+        return shown, _against_first(np.array(list(self._log_densities(position, column))))
+
+    def effect(self, column: Any, at: Any = None) -> Any:
+        """A table of the column's values, `class` and `effect`: the log of its density in that
+        class over that in the first. The values are its levels, a grid, or those in `at`."""
+        position = column_position(column, self.covariates.names)
+        shown, ratios = self._effects(position, at)
+        name = self.covariates.names[position]
+        table = {
+            name: np.tile(shown, len(ratios)),
+            _unused("class", (name,)): np.repeat(self.classes[1:], len(shown)),
+            _unused("effect", (name,)): ratios.ravel(),
+        }
+        return make_table(table, self.covariates.library)
+
+    def summary(self) -> Summary:
+        names = self.covariates.names
+        facts = self._facts(Columns=len(names), Alpha=self.alpha)
+        models = [model.model if model else "constant or missing" for model in self.models]
+        widths = self.bandwidth
+        tables = {
+            "classes": self._class_table(),
+            "columns": {"column": list(names), "density": models},
+            "bandwidths": {
+                "column": [name for name in widths for _ in self.outcome.labels],
+                "class": list(self.outcome.labels) * len(widths),
+                "bandwidth": np.array(list(widths.values())).ravel(),
+            },
+        }
+        return Summary("Naive Bayes classifier", facts, tables, (), self.covariates.library)
+
+    def plot(self, kind: str = "effects") -> "Figure":
+        """Each column's log density ratio; or, with "regions", where each class wins."""
+        require_choice("kind", kind, ("effects", "regions"))
+        if kind == "regions":
+            return self._regions()
+        positions = [j for j, model in enumerate(self.models) if model][:MOST_PANELS]
+        figure, all_axes = panels.new_figure(len(positions))
+        first, *others = self.outcome.names
+        ratio = f"Log density ratio, {others[0] if len(others) == 1 else 'class'} to {first}"
+        for position, axes in zip(positions, all_axes, strict=True):
+            shown, ratios = self._effects(position)
+            axes.axhline(0, color=panels.POINTS, linewidth=0.8)
+            for code, (name, values) in enumerate(zip(others, ratios, strict=True), 1):
+                color = panels.LINE if len(others) == 1 else f"C{code}"
+                if shown.dtype == object:
+                    panels.draw_levels(axes, shown, values)
+                    axes.lines[-1].set(color=color, label=panels.literal(name))
+                else:
+                    panels.draw_curve(axes, shown, values, color=color, name=name)
+            # Beyond a class's rows the ratio grows as a square, and would flatten the rest.
+            axes.set_ylim(*np.clip(axes.get_ylim(), -12, 12))
+            panels.label(axes, self.covariates.names[position])
+        figure.supylabel(panels.literal(ratio), fontsize="medium")
+        if 1 < len(others) <= 10:
+            all_axes[0].legend(title=panels.literal(self.outcome.response), fontsize="small")
+        return figure
+
+    def _regions(self) -> "Figure":
+        if self.shown_rows is None or not len(self.shown_rows):
+            raise DataError("Regions need a fit to one or two numeric columns, with complete rows.")
+        covariates: Any = self.covariates
+
+        def probabilities(points: Array) -> Array:
+            columns = map(Column, covariates.names, points.T, covariates.kinds)
+            return posterior(self._summed(list(columns)))
+
+        rows = covariates, self.shown_rows[:, :-1], self.shown_rows[:, -1], self.outcome.response
+        return class_figure(*rows, self.outcome.names, probabilities)
+
+
+def _against_first(logs: Array) -> Array:
+    """A level that neither class showed says nothing about the two."""
+    return np.subtract(logs[1:], logs[0], out=np.zeros_like(logs[1:]), where=logs[1:] != logs[0])
+
+
+def _unused(name: str, taken: tuple[str, ...]) -> str:
+    return _unused(name + "_", taken) if name in taken else name

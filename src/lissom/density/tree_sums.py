@@ -1,0 +1,77 @@
+"""Kernel sums in any dimension that keep their relative accuracy however far the point lies."""
+
+import numpy as np
+
+from lissom.neighbors.kernels import Kernel
+from lissom.parallel import map_threads, row_slices
+from lissom.records import Array
+
+_LEAF = 256
+_PAIRS_PER_TASK = 1 << 26
+_FARTHEST = 1e150  # bandwidths; the squares of longer distances overflow
+
+
+class Metric:
+    """Coordinates whose differences, times `scales`, are in units of the kernel.
+
+    Scaling after subtracting keeps every digit of a difference, however far out the rows are.
+    """
+
+    def __init__(self, root: Array, kernel: Kernel, centre: Array) -> None:
+        self.scales = kernel.standard_deviation / np.diag(root)
+        sheared = np.tril(root, -1).any()
+        self._shear = np.linalg.inv(root / np.diag(root)).T if sheared else None
+        self._centre = centre
+
+    def coordinates(self, x: Array) -> Array:
+        with np.errstate(over="ignore"):
+            limit = _FARTHEST / self.scales
+        x = np.clip(x, self._centre - limit, self._centre + limit)
+        return x if self._shear is None else (x - self._centre) @ self._shear
+
+
+class TreeSums:
+    """Rows in a balanced tree of boxes. On a line they must be sorted already."""
+
+    def __init__(self, x: Array, mass: Array, metric: Metric, kernel: Kernel) -> None:
+        self._metric, self._kernel = metric, kernel
+        rows = metric.coordinates(x)
+        if x.shape[1] > 1 and len(x) > _LEAF:
+            from scipy.spatial import cKDTree
+
+            order = cKDTree(rows * metric.scales, _LEAF // 2).indices
+            rows, mass = rows[order], mass[order]
+        edges = np.array([0, len(x)])
+        while edges[-1] - edges[-2] > _LEAF:  # halve as the k-d tree does
+            edges = np.insert(edges, range(1, len(edges)), edges[:-1] + np.diff(edges) // 2)
+        self._rows = np.ascontiguousarray(rows.T)
+        leaves = len(edges) - 1
+        boxes, masses = np.zeros((2 * leaves, 2, x.shape[1])), np.ones(2 * leaves)
+        for values, combine, nodes in [
+            (self._rows, np.minimum, boxes[:, 0]),
+            (self._rows, np.maximum, boxes[:, 1]),
+            (mass, np.add, masses),
+        ]:
+            first = leaves
+            nodes[first:] = combine.reduceat(values, edges[:-1], axis=-1).T
+            while first > 1:
+                children = nodes[first : 2 * first]
+                nodes[first // 2 : first] = combine(children[::2], children[1::2])
+                first //= 2
+        with np.errstate(divide="ignore"):
+            self._masses = np.log(mass) if kernel.is_gaussian else np.array(mass)
+            self._tree = (edges, boxes, np.log(masses))
+
+    def log_sums(self, points: Array) -> Array:
+        from lissom.compiled.density_tree import tree_log_sums
+
+        points = np.require(self._metric.coordinates(points), float, "CW")
+        shape = (self._metric.scales, self._kernel.inner, self._kernel.outer)
+        out = np.empty(len(points))
+
+        def walk(part: slice) -> None:
+            tree_log_sums(points[part], self._rows, self._masses, *shape, *self._tree, out[part])
+
+        size = int(np.clip(_PAIRS_PER_TASK // self._rows.size, 64, 8192))
+        map_threads(walk, row_slices(len(points), size))
+        return out
