@@ -14,6 +14,7 @@ _MOST_ROWS = 1000  # all of whose pairs are visited
 _BINS = 192
 _HALF_WIDTH = 6.0  # spreads from the median; rows beyond are too sparse to matter
 _STAGES = 3
+_MOST_STAGES = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +61,13 @@ def plug_in_matrix(lines: Sequence[Line], diagonal: bool, cross_validate: bool) 
     shape = np.eye(d) if diagonal else _correlation(z, weights)
     if is_singular(shape):
         return None
+    matrix = None
     if d == 2 and z.shape[1] > _MOST_ROWS:
         pairs = _binned_pairs(z, weights, shape, n)
-    else:
+        matrix = _in_stages(pairs, shape, steps, diagonal)
+    if matrix is None or np.trace(np.linalg.solve(matrix + steps, pairs.blur)) > 2:  # too coarse
         pairs = _all_pairs(*_subsample(z, weights))
-    matrix = shape * (4 / ((d + 2) * pairs.size)) ** (2 / (d + 4))  # best for normal data
-    for _ in range(_STAGES):
-        matrix = _next_stage(pairs, matrix, steps + pairs.blur, diagonal)
+        matrix = _in_stages(pairs, shape, steps, diagonal)
     if cross_validate:
         matrix = matrix * _cross_validated_factor(pairs, matrix, steps) ** 2
     matrix *= (pairs.size / n) ** (2 / (d + 4))
@@ -84,6 +85,17 @@ def _correlation(z: Array, weights: Array | None) -> Array:
         if not is_singular(matrix):
             scales = np.sqrt(np.diag(matrix))
             return matrix / np.outer(scales, scales)
+    return matrix
+
+
+def _in_stages(pairs: _Pairs, shape: Array, steps: Array, diagonal: bool) -> Array:
+    """From the best matrix for normal data. Far-apart clusters take more stages than usual."""
+    d = len(shape)
+    matrix = shape * (4 / ((d + 2) * pairs.size)) ** (2 / (d + 4))
+    for stage in range(1, _MOST_STAGES):
+        before, matrix = matrix, _next_stage(pairs, matrix, steps + pairs.blur, diagonal)
+        if stage >= _STAGES and np.linalg.eigvals(np.linalg.solve(before, matrix)).real.min() > 0.6:
+            break
     return matrix
 
 

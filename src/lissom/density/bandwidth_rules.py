@@ -92,7 +92,7 @@ def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float) ->
 
     def roughness(derivative: int, pilot: float) -> float:
         signed = (-1) ** derivative * pairs.functional(2 * derivative, max(pilot, step))
-        return max(signed, 1e-300)
+        return max(signed * n / max(n - 1, 1), 1e-300)
 
     ratio = roughness(2, 1.24 * scale * n ** (-1 / 7)) / roughness(3, 1.23 * scale * n ** (-1 / 9))
 

@@ -14,7 +14,7 @@ from lissom.density.kernel_distribution import kernel_cdf
 from lissom.density.lattice_sums import Patch
 from lissom.density.tabulation import tabulated
 from lissom.density.tally import Line, Tally, probe
-from lissom.density.tree_sums import Metric, TreeSums
+from lissom.density.tree_sums import LEAST_LOG, Metric, TreeSums
 from lissom.density.window_sums import WindowSums
 from lissom.neighbors.gauss_transform import GaussTransform
 from lissom.neighbors.kernels import Kernel
@@ -77,12 +77,12 @@ class KernelSums:
             offsets = ((at[:, None] - row) * scale for at, row, scale in axes)
             if not self.kernel.is_gaussian:
                 return np.log(math.prod(map(self.kernel.shape, offsets)) @ mass)
-            exponents = np.log(mass) - 0.5 * sum(u * u for u in offsets)
+            exponents = np.maximum(np.log(mass) - 0.5 * sum(u * u for u in offsets), LEAST_LOG)
             top = exponents.max(axis=1)
             exponents -= top[:, None]
             return top + np.log(np.exp(np.maximum(exponents, -60, out=exponents)).sum(axis=1))
 
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             return self._in_blocks(log_sums, self.metric.coordinates(points))
 
     def _log_sums(self, points: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from lissom.density.tally import Tally
 from lissom.records import Array
 
-_LAGS = 400  # a table serves pilots of 12 to 48 cells, and so reaches 8 of the widest
+_LAGS = 750  # a table serves pilots of 24 to 96 cells, and so reaches 8 of the widest
 _LONGEST = 1 << 19
 _SQUARED_LAGS = np.arange(_LAGS + 1.0) ** 2
 _HERMITE = {0: [1], 4: [1, -6, 3], 6: [1, -15, 45, -15]}  # in falling powers of z²
@@ -27,7 +27,7 @@ class PairSums:
         It estimates the integral of f^(order) f (Wand and Jones 1995, section 3.5).
         """
         level = math.floor(math.log(pilot / 1.6, 4))
-        step = 1.6 * 4.0**level / 12
+        step = 1.6 * 4.0**level / 24
         if level not in self._tables:
             self._tables[level] = _mass_by_lag(self._x / step, self._mass)
         variance = (pilot / step) ** 2 - 1 / 3  # linear binning has added the rest

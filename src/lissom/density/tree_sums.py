@@ -8,7 +8,7 @@ from lissom.records import Array
 
 _LEAF = 256
 _PAIRS_PER_TASK = 1 << 26
-_FARTHEST = 1e150  # bandwidths; the squares of longer distances overflow
+LEAST_LOG = -1e300  # stands for a Gaussian's logarithm where the squared distance overflows
 
 
 class Metric:
@@ -24,10 +24,9 @@ class Metric:
         self._centre = centre
 
     def coordinates(self, x: Array) -> Array:
-        with np.errstate(over="ignore"):
-            limit = _FARTHEST / self.scales
-        x = np.clip(x, self._centre - limit, self._centre + limit)
-        return x if self._shear is None else (x - self._centre) @ self._shear
+        if self._shear is None:
+            return x
+        return np.clip(x - self._centre, -1e250, 1e250) @ self._shear
 
 
 class TreeSums:
@@ -74,4 +73,4 @@ class TreeSums:
 
         size = int(np.clip(_PAIRS_PER_TASK // self._rows.size, 64, 8192))
         map_threads(walk, row_slices(len(points), size))
-        return out
+        return np.maximum(out, LEAST_LOG) if self._kernel.is_gaussian else out
