@@ -1,9 +1,29 @@
-"""Single passes over many values on a line: pooling them in cells, and reading a cubic table."""
+"""Single passes over many values on a line: pooling them in cells, and reading a cubic table.
+
+Cells are found for a run of values at a time, which vectorises. The last row of a table is for
+the values that lie beyond all the cells.
+"""
 
 import numpy as np
 
 from lissom.compiled.jit import kernel
 from lissom.records import Array
+
+_RUN = 256
+
+
+@kernel
+def _locate(run: Array, origin: float, scale: float, last: int, cells: Array, places: Array) -> int:
+    """Each value's cell and place in it. Returns how many lie beyond the cells."""
+    beyond = 0
+    for j in range(len(run)):
+        position = (run[j] - origin) * scale
+        inside = (position >= 0) & (position < last)
+        position = position if inside else float(last)
+        beyond += not inside
+        cell = np.int32(position)
+        cells[j], places[j] = cell, position - cell
+    return beyond
 
 
 @kernel
@@ -12,40 +32,45 @@ def pool_cells(
 ) -> int:
     """Add (1, w, w u, w u²) to the row of `sums` for each value's cell, where u is its place in
     the cell. Lists in `outside` the rows beyond all cells, and returns their number."""
-    n_outside = 0
-    for i in range(len(x)):
-        position = (x[i] - origin) * scale
-        if 0 <= position < len(sums):
-            cell = np.uint32(position)
-            place = position - cell
-            weight = weights[i] if len(weights) else 1.0
-            sums[cell, 0] += 1.0
-            sums[cell, 1] += weight
-            sums[cell, 2] += weight * place
-            sums[cell, 3] += weight * place * place
-        else:
-            outside[n_outside] = i
-            n_outside += 1
+    cells, places, ones = np.empty(_RUN, np.uint32), np.empty(_RUN), np.empty(_RUN)
+    for j in range(_RUN):
+        ones[j] = 1.0
+    n_outside, last, flat = 0, len(sums) - 1, sums.reshape(-1)
+    for first in range(0, len(x), _RUN):
+        run = x[first : first + _RUN]
+        shares = weights[first : first + _RUN] if len(weights) else ones
+        if _locate(run, origin, scale, last, cells, places):
+            for j in range(len(run)):
+                if cells[j] == last:
+                    outside[n_outside] = first + j
+                    n_outside += 1
+        for j in range(len(run)):
+            at, weight, u = np.uint64(4) * cells[j], shares[j], places[j]
+            flat[at] += 1.0
+            flat[at + np.uint64(1)] += weight
+            flat[at + np.uint64(2)] += weight * u
+            flat[at + np.uint64(3)] += weight * u * u
     return n_outside
 
 
 @kernel
-def read_cubics(
+def add_cubics(
     x: Array, origin: float, scale: float, cubics: Array, out: Array, missed: Array
 ) -> int:
-    """The cubic of each value's cell at its place in the cell. Lists in `missed` the values that
-    have no cell, or a cubic of NaN, and returns their number."""
+    """Add to `out` the cubic of each value's cell at its place in the cell. Lists in `missed` the
+    values whose cubic is NaN, and returns their number."""
+    cells, places = np.empty(_RUN, np.uint32), np.empty(_RUN)
     n_missed = 0
-    for i in range(len(x)):
-        position = (x[i] - origin) * scale
-        value = np.nan
-        if 0 <= position < len(cubics):
-            cell = np.uint32(position)
-            u = position - cell
+    for first in range(0, len(x), _RUN):
+        run, totals = x[first : first + _RUN], out[first : first + _RUN]
+        _locate(run, origin, scale, len(cubics) - 1, cells, places)
+        for j in range(len(run)):
+            cell, u = cells[j], places[j]
             value = (cubics[cell, 3] * u + cubics[cell, 2]) * u + cubics[cell, 1]
             value = value * u + cubics[cell, 0]
-        out[i] = value
-        if np.isnan(value):
-            missed[n_missed] = i
-            n_missed += 1
+            if np.isnan(value):
+                missed[n_missed] = first + j
+                n_missed += 1
+            else:
+                totals[j] += value
     return n_missed

@@ -76,12 +76,15 @@ def plug_in_matrix(lines: Sequence[Line], diagonal: bool, cross_validate: bool) 
 
 
 def _correlation(z: Array, weights: Array | None) -> Array:
-    """Of the rows without the far outliers, unless the others alone are collinear."""
-    inner = (np.abs(z) < _HALF_WIDTH).all(axis=0) * (1.0 if weights is None else weights)
-    for mass in (inner, np.ones(z.shape[1])):
-        weighted = z * (mass / max(mass.sum(), 1e-300))
-        mean = weighted.sum(axis=1)
-        matrix = weighted @ z.T - np.outer(mean, mean)
+    """With far outliers pulled in, unless that makes the columns collinear."""
+    shares = None if weights is None else weights / weights.sum()
+    for limit in (_HALF_WIDTH, 1e100):
+        rows = np.clip(z, -limit, limit)
+        if shares is None:
+            mean, products = rows.mean(axis=1), rows @ rows.T / z.shape[1]
+        else:
+            mean, products = rows @ shares, (rows * shares) @ rows.T
+        matrix = products - np.outer(mean, mean)
         if not is_singular(matrix):
             scales = np.sqrt(np.diag(matrix))
             return matrix / np.outer(scales, scales)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,8 +29,9 @@ class KernelColumn:
     def widths(self) -> Array:
         return np.array([mixture.root[0, 0] for mixture in self.mixtures])
 
-    def log_densities(self, values: Array) -> Iterator[Array]:
-        return (mixture.log_density(values[:, None]) for mixture in self.mixtures)
+    def add_log_densities(self, values: Array, totals: Array) -> None:
+        for mixture, total in zip(self.mixtures, totals, strict=True):
+            mixture.add_log_density(values[:, None], total)
 
 
 @record
@@ -41,13 +42,13 @@ class NormalColumn:
 
     model = "gaussian"
 
-    def log_densities(self, values: Array) -> Iterator[Array]:
-        for mean, width in zip(self.means, self.widths, strict=True):
+    def add_log_densities(self, values: Array, totals: Array) -> None:
+        for mean, width, total in zip(self.means, self.widths, totals, strict=True):
             z = values - mean
             np.clip(z, -1e150 * min(width, 1e150), 1e150 * min(width, 1e150), out=z)
             z *= math.sqrt(0.5) / width
             z *= z
-            yield np.subtract(-math.log(math.tau**0.5 * width), z, out=z)
+            total += np.subtract(-math.log(math.tau**0.5 * width), z, out=z)
 
 
 @record
@@ -66,10 +67,10 @@ class LevelColumn:
             column = Column(column.name, flags, "boolean")
         return column.codes_in(self.levels)
 
-    def log_densities(self, codes: Array, log_zero: float = -math.inf) -> Iterator[Array]:
-        for counts in self.counts:
+    def add_log_densities(self, codes: Array, totals: Array, log_zero: float) -> None:
+        for counts, total in zip(self.counts, totals, strict=True):
             logs = np.log(counts, out=np.full(len(counts), log_zero), where=counts > 0)
-            yield np.append(logs - math.log(counts.sum()), 0.0).take(codes)
+            total += np.append(logs - math.log(counts.sum()), 0.0).take(codes)
 
 
 ColumnModel: TypeAlias = KernelColumn | NormalColumn | LevelColumn
@@ -146,7 +147,7 @@ def _normal_fit(x: Array, weights: Array | None) -> tuple[float, float]:
     return x[0] + mean, math.sqrt(np.average(np.square(centred, out=centred), weights=weights))
 
 
-def _step_of_few_values(samples: list[Array], everyone: Any) -> float:
+def _step_of_few_values(samples: list[Array], everyone: Callable[[], _Rows]) -> float:
     """The gap between values that are really codes, such as 0 and 1; otherwise 0.
 
     Those need one narrow kernel for all classes: a wide one would blur them together, and unequal

@@ -12,7 +12,7 @@ import numpy as np
 
 from lissom.density.kernel_distribution import kernel_cdf
 from lissom.density.lattice_sums import Patch
-from lissom.density.tabulation import tabulated
+from lissom.density.tabulation import add_tabulated
 from lissom.density.tally import Line, Tally, probe
 from lissom.density.tree_sums import LEAST_LOG, Metric, TreeSums
 from lissom.density.window_sums import WindowSums
@@ -49,6 +49,10 @@ class KernelSums:
 
     def log_sums(self, points: Array) -> Array:
         return self._plain_log_sums(points) if self._is_small(points) else self._log_sums(points)
+
+    def add_log_sums(self, points: Array, constant: float, out: Array) -> None:
+        """In place, so that naive Bayes adds up its columns without an array for each."""
+        out += self.log_sums(points) + constant
 
     def cumulative(self, points: Array) -> Array:
         """The mass below each point on every axis."""
@@ -150,11 +154,12 @@ class _GaussianOnLine(_OnLine):
     def _rough(self, points: Array) -> tuple[Array, float]:
         return self._transform.at(points[:, 0]), 1e-11
 
-    def _log_sums(self, points: Array) -> Array:
-        pointwise = super()._log_sums
+    def add_log_sums(self, points: Array, constant: float, out: Array) -> None:
         if len(points) < _MANY_POINTS:
-            return pointwise(points)
-        return tabulated(lambda at: pointwise(at[:, None]), points[:, 0], self.root[0, 0] / 32)
+            super().add_log_sums(points, constant, out)
+        else:
+            step = self.root[0, 0] / 32
+            add_tabulated(lambda x: self.log_sums(x[:, None]) + constant, points[:, 0], step, out)
 
     def _careful_log_sums(self, points: Array) -> Array:
         """Far points are usually near only rows that were not pooled, which spares a sort."""

@@ -71,9 +71,12 @@ class KernelMixture:
         return self._sums.sums(points) * np.exp(-self._log_volume)
 
     def log_density(self, points: Array) -> Array:
-        logs = self._sums.log_sums(points)
-        logs -= self._log_volume
+        logs = np.zeros(len(points))
+        self.add_log_density(points, logs)
         return logs
+
+    def add_log_density(self, points: Array, out: Array) -> None:
+        self._sums.add_log_sums(points, -self._log_volume, out)
 
     def cumulative(self, points: Array) -> Array:
         return np.clip(self._sums.cumulative(points), 0.0, 1.0)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -134,35 +134,28 @@ class NaiveBayesFit(BayesClassifier):
         pairs = zip(self.covariates.names, self.models, strict=True)
         return {name: m.widths for name, m in pairs if m and m.model == "kernel"}  # type: ignore[union-attr]
 
-    def _log_densities(
-        self, position: int, column: Column, log_zero: float = -math.inf
-    ) -> Iterator[Array]:
-        """For each class in turn, with zero where the column says nothing."""
-        model = self.models[position]
-        if model is None:
-            yield from np.zeros((len(self.outcome.labels), len(column)))
-        elif isinstance(model, LevelColumn):
-            yield from model.log_densities(model.codes(column), log_zero)
-        elif (gaps := column.missing()) is None:
-            if column.kind != self.covariates.kinds[position]:
-                column.require_kind(self.covariates.kinds[position])
-            yield from model.log_densities(column.values)
-        else:
-            column.require_kind(self.covariates.kinds[position])
-            for known in model.log_densities(column.values[~gaps].astype(float, copy=False)):
-                logs = np.zeros(len(column))
-                logs[~gaps] = known
-                yield logs
+    def _log_densities(self, columns: Mapping[int, Column], log_zero: float = -math.inf) -> Array:
+        """(classes, m), summed over these columns by position. A missing value adds nothing."""
+        totals = np.zeros((len(self.outcome.labels), len(next(iter(columns.values())))))
+        for position, column in columns.items():
+            model, kind = self.models[position], self.covariates.kinds[position]
+            if isinstance(model, LevelColumn):
+                model.add_log_densities(model.codes(column), totals, log_zero)
+            elif model is not None:
+                if column.kind != kind:
+                    column.require_kind(kind)
+                if (gaps := column.missing()) is None:
+                    model.add_log_densities(column.values, totals)
+                    continue
+                rows = np.flatnonzero(~gaps)
+                known = totals.take(rows, axis=1)
+                model.add_log_densities(column.values[rows].astype(float, copy=False), known)
+                totals[:, rows] = known
+        return totals
 
     def _summed(self, columns: list[Column], log_zero: float = -math.inf) -> Array:
         def add(positions: range) -> Array:
-            total = np.zeros((len(self.outcome.labels), len(columns[0])))
-            for j in positions:
-                for row, logs in zip(
-                    total, self._log_densities(j, columns[j], log_zero), strict=True
-                ):
-                    row += logs
-            return total
+            return self._log_densities({j: columns[j] for j in positions}, log_zero)
 
         # The number of shares is fixed, so that the rounding does not depend on the threads.
         shares = min(len(columns), 2 if len(columns) <= 16 else 4)
@@ -199,7 +192,7 @@ class NaiveBayesFit(BayesClassifier):
         prior = _against_first(self.outcome.log_priors[[0, code]])[0]
         terms = {_unused("prior", self.covariates.names): np.full(len(columns[0]), prior)}
         for position, name in enumerate(self.covariates.names):
-            logs = np.array(list(self._log_densities(position, columns[position])))
+            logs = self._log_densities({position: columns[position]})
             terms[name] = _against_first(logs[[0, code]])[0]
         return table.result(terms)
 
@@ -218,7 +211,7 @@ class NaiveBayesFit(BayesClassifier):
         shown = self.covariates.for_display(position, column.values)
         if column.kind == "factor":
             shown = np.array([*column.levels, None], dtype=object)[column.values]
-        return shown, _against_first(np.array(list(self._log_densities(position, column))))
+        return shown, _against_first(self._log_densities({position: column}))
 
     def effect(self, column: Any, at: Any = None) -> Any:
         """A table of the column's values, `class` and `effect`: the log of its density in that

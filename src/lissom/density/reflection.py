@@ -137,13 +137,15 @@ class Reflected:
             total[rows] += self.free.sums(images[rows])
         return total
 
-    def log_sums(self, points: Array) -> Array:
+    def add_log_sums(self, points: Array, constant: float, out: Array) -> None:
         total, inside = np.full(len(points), -np.inf), self._inside(points)
         for signs, shifts in self._images():
             images = points * signs + shifts
             rows = np.flatnonzero(inside & (self._log_ceiling(images) > total - _NEGLIGIBLE))
-            total[rows] = np.logaddexp(total[rows], self.free.log_sums(images[rows]))
-        return total
+            logs = np.zeros(len(rows))
+            self.free.add_log_sums(images[rows], 0.0, logs)
+            total[rows] = np.logaddexp(total[rows], logs)
+        out += total + constant
 
     def cumulative(self, points: Array) -> Array:
         """The mass of each image of the box from the lower bounds to the point."""

@@ -14,27 +14,30 @@ _POINTS_PER_TASK = 1 << 18
 _THROUGH_FOUR_NODES = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True))
 
 
-def tabulated(function: Callable[[Array], Array], points: Array, step: float) -> Array:
-    """`function(points)`. It is called itself wherever a table with this step would not do."""
+def add_tabulated(
+    function: Callable[[Array], Array], points: Array, step: float, out: Array
+) -> None:
+    """`out += function(points)`, calling it only where a table with this step would not do."""
     low, high = core_range(points)
     n_cells = (high - low) / step + 1
     if n_cells * _POINTS_PER_NODE > len(points) or step < 1e9 * np.spacing(max(-low, high)):
-        return function(points)
-    from lissom.compiled.density_line import read_cubics
+        out += function(points)
+        return
+    from lissom.compiled.density_line import add_cubics
 
     values = function(low + step * np.arange(-2.0, int(n_cells) + 3))
     cubics = np.lib.stride_tricks.sliding_window_view(values[1:-1], 4) @ _THROUGH_FOUR_NODES.T
     errors = 3 / 128 * np.abs(np.diff(values, 4))  # the remainder of Lagrange's cubic
     allowed = _TOLERANCE + 1e-13 * np.abs(cubics[:, 0])
     cubics[~(np.maximum(errors[1:], errors[:-1]) <= allowed)] = np.nan
-    points, out = np.require(points, float, "CW"), np.empty(len(points))
+    cubics[-1] = np.nan
+    points = np.require(points, float, "CW")
 
     def read(part: slice) -> Array:
         missed = np.empty(part.stop - part.start, np.int32)
-        count = read_cubics(points[part], low, 1 / step, cubics, out[part], missed)
+        count = add_cubics(points[part], low, 1 / step, cubics, out[part], missed)
         return part.start + missed[:count].astype(np.intp)
 
     missed = np.concatenate(map_threads(read, row_slices(len(points), _POINTS_PER_TASK)))
     if len(missed):
-        out[missed] = function(points[missed])
-    return out
+        out[missed] += function(points[missed])

@@ -11,7 +11,7 @@ from lissom.records import Array
 
 _FEWEST_TO_POOL = 60_000
 _FIRST_CELLS = 1 << 13
-_ROWS_PER_TASK = 1 << 19
+_ROWS_PER_TASK = 1 << 20
 _PROBE = 2048
 _CORE = 8  # interquartile ranges on each side of the median; rows beyond are never pooled
 
@@ -133,9 +133,9 @@ class Line:
         weights = np.empty(0) if self.weights is None else np.require(self.weights, float, "CW")
 
         def pool(rows: slice) -> tuple[Array, Array]:
-            sums, outside = np.zeros((n_cells, 4)), np.empty(rows.stop - rows.start, np.int32)
+            sums, outside = np.zeros((n_cells + 1, 4)), np.empty(rows.stop - rows.start, np.int32)
             found = pool_cells(self.x[rows], weights[rows], origin, 1 / width, sums, outside)
-            return sums, rows.start + outside[:found].astype(np.intp)
+            return sums[:-1], rows.start + outside[:found].astype(np.intp)
 
         parts = map_threads(pool, row_slices(len(self.x), max(_ROWS_PER_TASK, 8 * n_cells)))
         return sum(sums for sums, _ in parts), np.concatenate([rows for _, rows in parts])
