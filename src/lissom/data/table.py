@@ -8,6 +8,7 @@ import numpy as np
 
 from lissom.data.columns import Column, read_column
 from lissom.errors import DataError, suggestion, warn
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 
@@ -131,7 +132,21 @@ def _unnamed_columns(data: Any, is_series: bool) -> dict[str, Any]:
     if np.ndim(data) > 2 or hasattr(data, "toarray"):
         raise DataError(f"x must be a vector or a dense matrix, not {type(data).__name__}.")
     matrix = np.asanyarray(data)
+    if type(matrix) is np.ndarray and matrix.size > 1 << 20 and matrix.strides[0] > 32:
+        matrix = _column_major(matrix)
     return {f"x{j}": matrix[:, j] for j in range(matrix.shape[1])}
+
+
+def _column_major(matrix: Array) -> Array:
+    """Copied by blocks of rows: taking each column in turn would read the whole matrix for each."""
+    copy = np.empty(matrix.shape, matrix.dtype, order="F")
+
+    def fill(part: slice) -> None:
+        for rows in row_slices(part.stop - part.start, 2048):
+            copy[part][rows] = matrix[part][rows]
+
+    map_threads(fill, row_slices(len(matrix), 1 << 17))
+    return copy
 
 
 def complete_rows(columns: Sequence[Column]) -> Array | None:
