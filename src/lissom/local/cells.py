@@ -24,7 +24,7 @@ from lissom.records import Array
 _TOLERANCE = 3e-4
 _INFLUENCE_TOLERANCE = 0.02
 _NODES = {2: 9, 3: 7, 4: 6}
-_CHECKS = {2: 39, 3: 96, 4: 192}
+_CHECKS = {2: 40, 3: 80, 4: 160}
 _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
 _AFFORDABLE_PAIRS = 2e8
@@ -133,7 +133,7 @@ class Cells:
             self._at_rows = exact[: problem.n_responses]
             self._lattice: Lattice | None
             for steps in _STEPS_PER_RADIUS:
-                self._lattice = Lattice(problem, steps)
+                self._lattice = Lattice(problem, steps, probes, self._tolerance()[0] / 5)
                 if error(self._lattice.fit(probes)) <= 1:
                     self._refine()
                     if error(self.fit(probes)) <= 2:
@@ -165,31 +165,30 @@ class Cells:
     def _refine(self) -> None:
         problem, sites = self._problem, self._problem.sites
         nodes, checks, _ = _layout(problem.n_columns)
-        both = np.concatenate([nodes, checks])
-        most_sites = typical_neighbors(problem)
         self._root = _Box(sites.columns.min(axis=1), sites.columns.max(axis=1))
         self._leaves: list[_Box] = []
-        pending = [(self._root, np.arange(len(sites)))]
+        pending, most_sites = [(self._root, np.arange(len(sites)))], typical_neighbors(problem)
         while pending:
             ready = []
             while pending:
                 box, rows = pending.pop()
-                if len(rows) <= 2 * len(both) or not box.has_room:
+                if len(rows) <= 3 * len(nodes) or not box.has_room:
                     continue
                 if len(rows) > most_sites:
                     box.halve(int((box.high - box.low).argmax()))
                     pending += box.share_out(sites.columns, rows)
                 else:
-                    ready.append((box, rows))
-            tables = self._fit_groups(
-                [np.vstack([box.place(both), sites.x[_some(rows, 8)]]) for box, rows in ready]
-            )
-            at_rows = [table[: problem.n_responses, len(both) :] for table in tables]
+                    # Checks cover the box, and also its rows, which may crowd in a corner.
+                    own = sites.x[_some(rows, len(checks))]
+                    ready.append((box, rows, np.vstack([box.place(checks), own])))
+            tables = self._fit_groups([np.vstack([box.place(nodes), at]) for box, _, at in ready])
+            at_rows = [table[: problem.n_responses, len(nodes) + len(checks) :] for table in tables]
             self._at_rows = np.hstack([self._at_rows, *at_rows])
             tolerance = self._tolerance()
-            for (box, rows), table in zip(ready, tables, strict=True):
+            for (box, rows, checked), table in zip(ready, tables, strict=True):
                 series = _series(problem, table[:, : len(nodes)])
-                error = _values(series, checks) - _logged(problem, table[:, len(nodes) : len(both)])
+                error = _values(series, box.locate(checked.T))
+                error -= _logged(problem, table[:, len(nodes) :])
                 tails = _tails(series, tolerance)
                 if (np.abs(error).max(axis=1) <= tolerance).all() and tails.max() <= 1:
                     box.series = series

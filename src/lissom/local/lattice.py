@@ -25,9 +25,14 @@ _LARGEST = 1e18  # its square is still a single-precision number
 
 
 class Lattice:
-    """A problem's coarse twin. Rows far out stay as they are."""
+    """A problem's coarse twin. Rows far out stay as they are.
 
-    def __init__(self, problem: Problem, steps_per_radius: int) -> None:
+    Radii are found by counting, unless that moves the fits at `probes` by more than `negligible`.
+    """
+
+    def __init__(
+        self, problem: Problem, steps_per_radius: int, probes: Array, negligible: float
+    ) -> None:
         self._problem, rule, sites = problem, problem.neighborhood, problem.sites
         self._rows = sites.columns
         if sites.has_ties:
@@ -40,6 +45,13 @@ class Lattice:
         self._unit = least or 1.0
         step = least * (_GAUSSIAN_RADIUS if rule.is_unbounded else 1) / steps_per_radius
         self._coarse = _summed(problem, step) if step > 0 else problem
+        self._may_count = True
+        if rule.k:
+            counted, exact = (
+                fit_in_space(self._coarse, probes, find(probes))[: problem.n_responses]
+                for find in (self._radii, self._exact_radii)
+            )
+            self._may_count = not (np.abs(counted - exact) > negligible).any()
 
     def fit(self, points: Array, variance: bool = False) -> Array:
         """The problem's table at points among the data."""
@@ -86,14 +98,21 @@ class Lattice:
         count_within(*self._tiles, self._single(points.T), squares, counts)
         return counts
 
+    def _exact_radii(self, points: Array) -> Array:
+        rule = self._problem.neighborhood
+        return rule.stretch * kth_radii(self._rows, None, points, rule.k)
+
     def _radii(self, points: Array) -> Array:
         """Radii that hold k rows to one in 10,000, by the secant method on counts of all rows."""
-        rule, radius = self._problem.neighborhood, self._guess_radii(points)
+        rule = self._problem.neighborhood
+        if not self._may_count or rule.k == self._rows.shape[1]:
+            return self._exact_radii(points)
+        radius = self._guess_radii(points)
         if not rule.k:
             return radius
         pending = np.arange(len(points))
         slope, last = points.shape[1] * rule.k / np.maximum(radius, 1e-9 * self._unit), None
-        for _ in range(_MOST_COUNTS if rule.k < self._rows.shape[1] else 0):
+        for _ in range(_MOST_COUNTS):
             tried = radius[pending]
             excess = self._count(points[pending], tried) - rule.k
             if last is not None:
@@ -109,8 +128,8 @@ class Lattice:
             if not len(pending):
                 break
         else:
-            radius[pending] = kth_radii(self._rows, None, points[pending], rule.k)
-        return rule.stretch * radius
+            radius[pending] = self._exact_radii(points[pending])
+        return radius
 
 
 def _summed(problem: Problem, step: float) -> Problem:
