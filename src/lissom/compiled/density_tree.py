@@ -11,7 +11,7 @@ _NEGLIGIBLE = 21.0  # a box is skipped if it can add only exp(-21) of the sum so
 
 
 @inlined
-def _exp_of_negative(x: float) -> float:
+def exp_of_negative(x: float) -> float:
     """exp(x) for x <= 0 as a polynomial to the power 64, which vectorises; libm's does not."""
     t = (x if x > -45.0 else -45.0) * (1 / 64)
     p = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880)))
@@ -25,7 +25,7 @@ def _exp_of_negative(x: float) -> float:
 def _sum_of_exponentials(terms: Array, size: int, top: float) -> float:
     total = 0.0
     for i in range(size):
-        total += _exp_of_negative(terms[i] - top)
+        total += exp_of_negative(terms[i] - top)
     return total
 
 
