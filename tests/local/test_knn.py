@@ -74,6 +74,11 @@ def test_votes_agree_with_scikit_learn(iris, ours, theirs):
     assert_array_equal(fit.fitted, peer.predict(x))
 
 
+def test_numeric_categories_come_back_as_numbers():
+    data = pd.DataFrame({"x": [0.0, 1, 5, 6], "grade": pd.Categorical([7, 7, 2, 2], [9, 7, 2])})
+    assert lissom.knn(data, "grade", k=1).predict([0.2, 9]).tolist() == [7, 2]
+
+
 def test_a_classifier_is_tuned_saved_and_shown(iris, tmp_path):
     fit = lissom.knn(iris, "Species")
     assert np.mean(fit.fitted == iris["Species"]) > 0.95

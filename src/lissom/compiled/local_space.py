@@ -5,11 +5,13 @@ Sites are stored a covariate a row, (d, s), so that loops over them use vector i
 
 import numpy as np
 
+from lissom.compiled.density_tree import exp_of_negative
 from lissom.compiled.jit import inlined, kernel, summing_kernel
 from lissom.compiled.local_line import compact_shape
 from lissom.records import Array
 
 TILE = 512
+_PRODUCT_TILE = 256  # BLAS multiplies small matrices without repacking them
 _MOST_SECANTS = 10
 
 
@@ -73,16 +75,16 @@ def kth_distances(x: Array, counts: Array, points: Array, k: int, radius: Array)
 
 
 @kernel
-def kernel_weights(
+def _kernel_weights(
     x: Array, first: int, points: Array, radius: Array, inner: int, outer: int, weights: Array
 ) -> None:
-    """The weights (m, tile) of the sites from `first` on; for the Gaussian, their logarithms."""
     for i in range(len(points)):
         row, per_square = weights[i], 1.0 / radius[i] ** 2
         _squared_distances(x, first, points[i], row)
         if inner == 0:
             for j in range(len(row)):
-                row[j] = max(-0.5 * per_square * row[j], -200.0)  # keeps clear of slow subnormals
+                exponent = -0.5 * per_square * row[j]
+                row[j] = exp_of_negative(exponent) if exponent > -45.0 else 0.0
         else:
             for j in range(len(row)):
                 u = np.sqrt(row[j] * per_square)
@@ -90,25 +92,53 @@ def kernel_weights(
 
 
 @kernel
-def weighted_terms(
+def _weighted_terms(
     x: Array, first: int, loads: Array, factors: Array, n_response_terms: int, terms: Array
 ) -> None:
     """The first load times every monomial, then each other load times the lower monomials."""
-    row = 0
+    start = np.uintp(0)
     for column in range(len(loads)):
-        start, load = row, loads[column, first:]
-        for j in range(terms.shape[1]):
-            terms[row, j] = load[j]
-        row += 1
-        for term in range(1, n_response_terms if column else len(factors)):
-            earlier, values, into = (
-                terms[start + factors[term, 0]],
-                x[factors[term, 1], first:],
-                terms[row],
-            )
-            for j in range(len(into)):
-                into[j] = earlier[j] * values[j]
-            row += 1
+        for j in range(len(terms)):
+            terms[j, start] = loads[column, np.uintp(first + j)]
+        n_terms = np.uintp(n_response_terms if column else len(factors))
+        for term in range(np.uintp(1), n_terms):
+            earlier, values = start + np.uintp(factors[term, 0]), x[factors[term, 1], first:]
+            for j in range(len(terms)):
+                terms[j, start + term] = terms[j, earlier] * values[j]
+        start += n_terms
+
+
+@kernel
+def power_sums(
+    x: Array,
+    loads: Array,
+    points: Array,
+    radius: Array,
+    inner: int,
+    outer: int,
+    factors: Array,
+    n_response_terms: int,
+    sums: Array,
+    noise_sums: Array,
+) -> None:
+    """Add kernel weights times weighted monomials to `sums`, a tile of sites at a time.
+
+    `noise_sums`, of the same shape, gets the squared kernel's unless it is empty.
+    """
+    product = np.empty_like(sums)
+    for first in range(0, x.shape[1], _PRODUCT_TILE):
+        size = min(_PRODUCT_TILE, x.shape[1] - first)
+        weights, terms = np.empty((len(points), size)), np.empty((size, sums.shape[1]))
+        _kernel_weights(x, first, points, radius, inner, outer, weights)
+        _weighted_terms(x, first, loads, factors, n_response_terms, terms)
+        for power in range(2 if len(noise_sums) else 1):
+            into, flat = noise_sums if power else sums, weights.ravel()
+            for j in range(len(flat) if power else 0):
+                flat[j] *= flat[j]
+            np.dot(weights, terms, product)
+            for i in range(len(into)):
+                for j in range(into.shape[1]):
+                    into[i, j] += product[i, j]
 
 
 @kernel

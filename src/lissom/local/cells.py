@@ -101,10 +101,16 @@ class _Box:
         """Whether the nodes would differ by more than rounding."""
         return bool((self.high - self.low > 1e-11 * np.abs(self.middle)).all())
 
-    def halve(self, column: int) -> None:
+    def halve(self, x: Array, rows: Array, columns: list[int]) -> list[tuple["_Box", Array]]:
+        """Halve along each of `columns` in turn. Returns the new boxes with their rows of `x`."""
+        if not columns:
+            return [(self, rows)]
+        column = self.column = columns[0]
         top, bottom = self.high.copy(), self.low.copy()
         top[column] = bottom[column] = self.middle[column]
-        self.column, self.halves = column, [_Box(self.low, top), _Box(bottom, self.high)]
+        self.halves = [_Box(self.low, top), _Box(bottom, self.high)]
+        halves = self.share_out(x, rows)
+        return [part for box, own in halves for part in box.halve(x, own, columns[1:])]
 
     def share_out(self, columns: Array, rows: Array) -> list[tuple["_Box", Array]]:
         is_lower = columns[self.column].take(rows) <= self.middle[self.column]
@@ -125,18 +131,13 @@ class Cells:
             outermost = (directions @ sites.columns).argmax(axis=1)
             probes = sites.x[np.union1d(_some(np.arange(len(sites)), _EXACT_CHECKS), outermost)]
             exact = np.hstack(map_threads(partial(fit_exactly, problem), np.array_split(probes, 2)))
-
-            def error(table: Array) -> float:
-                gaps = np.abs(_logged(problem, table) - _logged(problem, exact)).max(axis=1)
-                return (gaps / self._tolerance()).max()
-
             self._at_rows = exact[: problem.n_responses]
             self._lattice: Lattice | None
             for steps in _STEPS_PER_RADIUS:
                 self._lattice = Lattice(problem, steps, probes, self._tolerance()[0] / 5)
-                if error(self._lattice.fit(probes)) <= 1:
+                if self._excess(_logged(problem, exact), self._lattice.fit(probes)) <= 1:
                     self._refine()
-                    if error(self.fit(probes)) <= 2:
+                    if self._excess(_logged(problem, exact), self.fit(probes)) <= 2:
                         return
             self._lattice = None
             self._refine()
@@ -164,38 +165,53 @@ class Cells:
 
     def _refine(self) -> None:
         problem, sites = self._problem, self._problem.sites
-        nodes, checks, _ = _layout(problem.n_columns)
+        nodes = _layout(problem.n_columns)[0]
         self._root = _Box(sites.columns.min(axis=1), sites.columns.max(axis=1))
         self._leaves: list[_Box] = []
         pending, most_sites = [(self._root, np.arange(len(sites)))], typical_neighbors(problem)
         while pending:
-            ready = []
+            ready, smooth = [], []
             while pending:
                 box, rows = pending.pop()
-                if len(rows) <= 3 * len(nodes) or not box.has_room:
-                    continue
-                if len(rows) > most_sites:
-                    box.halve(int((box.high - box.low).argmax()))
-                    pending += box.share_out(sites.columns, rows)
+                if len(rows) > most_sites and box.has_room:
+                    pending += box.halve(sites.columns, rows, [int((box.high - box.low).argmax())])
+                elif len(rows) > 3 * len(nodes) and box.has_room:
+                    ready.append((box, rows))
+            tables = self._fit_groups([box.place(nodes) for box, _ in ready])
+            for (box, rows), table in zip(ready, tables, strict=True):
+                series = _series(problem, table)
+                tails = _tails(series, self._tolerance())
+                if tails.max() <= 1:
+                    smooth.append((box, rows, series, [int(tails.argmax())]))
                 else:
-                    # Checks cover the box, and also its rows, which may crowd in a corner.
-                    own = sites.x[_some(rows, len(checks))]
-                    ready.append((box, rows, np.vstack([box.place(checks), own])))
-            tables = self._fit_groups([np.vstack([box.place(nodes), at]) for box, _, at in ready])
-            at_rows = [table[: problem.n_responses, len(nodes) + len(checks) :] for table in tables]
-            self._at_rows = np.hstack([self._at_rows, *at_rows])
-            tolerance = self._tolerance()
-            for (box, rows, checked), table in zip(ready, tables, strict=True):
-                series = _series(problem, table[:, : len(nodes)])
-                error = _values(series, box.locate(checked.T))
-                error -= _logged(problem, table[:, len(nodes) :])
-                tails = _tails(series, tolerance)
-                if (np.abs(error).max(axis=1) <= tolerance).all() and tails.max() <= 1:
+                    pending += box.halve(sites.columns, rows, np.flatnonzero(tails > 1).tolist())
+            passed = self._check([trial[:3] for trial in smooth])
+            for (box, rows, series, roughest), is_good in zip(smooth, passed, strict=True):
+                if is_good:
                     box.series = series
                     self._leaves.append(box)
                 else:
-                    box.halve(int(tails.argmax()))
-                    pending += box.share_out(sites.columns, rows)
+                    pending += box.halve(sites.columns, rows, roughest)
+
+    def _check(self, trials: list[tuple[_Box, Array, Array]]) -> list[bool]:
+        """Whether each series holds across its box and at its rows, which may crowd in a corner."""
+        problem, checks = self._problem, _layout(self._problem.n_columns)[1]
+        groups = [
+            np.vstack([box.place(checks), problem.sites.x[_some(rows, len(checks))]])
+            for box, rows, _ in trials
+        ]
+        tables = self._fit_groups(groups)
+        at_rows = [table[: problem.n_responses, len(checks) :] for table in tables]
+        self._at_rows = np.hstack([self._at_rows, *at_rows])
+        return [
+            self._excess(_values(series, box.locate(points.T)), table) <= 1
+            for (box, _, series), points, table in zip(trials, groups, tables, strict=True)
+        ]
+
+    def _excess(self, logged: Array, table: Array) -> float:
+        """The largest gap between two answers, in tolerances."""
+        gaps = np.abs(logged - _logged(self._problem, table)).max(axis=1)
+        return float((gaps / self._tolerance()).max())
 
     @cached_property
     def _with_variance(self) -> dict[_Box, Array]:

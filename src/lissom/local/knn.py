@@ -42,6 +42,16 @@ class KNNFit(LocalFit):
         return self._summary("Nearest neighbours", {"k": self.k, "Weighting": self.weighting})
 
 
+def _labels(response: Column, levels: tuple[str, ...], given: Any) -> tuple[Any, ...]:
+    """The classes as the caller's own values, so that predictions compare equal to them."""
+    if response.kind == "boolean":
+        return tuple(level == "TRUE" for level in levels)
+    categories: Any = getattr(getattr(given, "dtype", None), "categories", None)
+    if categories is None or categories.dtype.kind not in "biuf":
+        return levels
+    return tuple(categories[[response.levels.index(level) for level in levels]].tolist())
+
+
 def knn(
     x: Any,
     y: Any,
@@ -74,7 +84,9 @@ def knn(
     labels: Any = ()
     if response is not None and response.kind in ("factor", "boolean"):
         levels = response.as_factor().used_levels()
-        labels = levels if response.kind == "factor" else tuple(each == "TRUE" for each in levels)
+        labels = _labels(
+            response, levels, x.get(y) if isinstance(y, str) and hasattr(x, "get") else y
+        )
         codes = Column(response.name, response.codes_in(levels).astype(float))
         observations = dataclasses.replace(observations, y=codes)
         votes = indicators(codes.values, len(levels), response.name)

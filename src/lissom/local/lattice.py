@@ -18,7 +18,7 @@ from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _GAUSSIAN_RADIUS = 2.5  # standard deviations that look as wide as a compact kernel's radius
-_TRIMS = (0.0, 0.001, 0.01, 0.03, 0.1)
+_TRIMS = np.array([0.0, 0.001, 0.003, 0.01, 0.03, 0.1])
 _COUNT_TOLERANCE = 1e-4
 _MOST_COUNTS = 8
 _LARGEST = 1e18  # its square is still a single-precision number
@@ -62,7 +62,8 @@ class Lattice:
         def fill(rows: slice) -> None:
             table[:, rows] = fit_in_space(coarse, points[rows], self._radii(points[rows]))
 
-        map_threads(fill, row_slices(len(points), 512 if len(points) > 1024 else 256))
+        n_tasks = 1 if len(points) < 100 else 2 + 2 * (len(points) // 1024)
+        map_threads(fill, row_slices(len(points), len(points) // n_tasks + 1))
         doubtful = unanswered(problem, table)
         table[:, doubtful] = fit_exactly(problem, points[doubtful])
         return table
@@ -137,19 +138,18 @@ def _summed(problem: Problem, step: float) -> Problem:
     from lissom.compiled.local_space import spread_on_lattice
 
     x, loads = problem.sites.columns, problem.loads
-    for trim in _TRIMS:
-        low, high = (
-            np.quantile(x, [trim, 1 - trim], axis=1) if trim else (x.min(axis=1), x.max(axis=1))
-        )
-        sizes = np.floor((high - low) / step) + 5
-        if sizes.prod() <= x.shape[1] * 2:
-            break
-    else:
+    # Leaving a share of the rows at each end of each column as they are can spare many nodes.
+    ends = np.quantile(x[:, :: x.shape[1] // 4000 + 1], [_TRIMS, 1 - _TRIMS], axis=1)
+    n_nodes = (np.floor((ends[1] - ends[0]) / step) + 5).prod(axis=1)
+    best = (n_nodes + 2 * _TRIMS * x.size).argmin()
+    if n_nodes[best] > 2 * x.shape[1]:
         return problem
+    low, high = ends[0, best] - step, ends[1, best] + step
+    sizes = np.floor((high - low) / step) + 5
     shape, origin = sizes.astype(int), (low - 1.5 * step)[:, None]
     is_far = ((x < low[:, None]) | (x > high[:, None])).any(axis=0)
     far_x, far_loads = x.compress(is_far, axis=1), loads.compress(is_far, axis=1)
-    if trim:
+    if is_far.any():
         x, loads = x.compress(~is_far, axis=1), loads.compress(~is_far, axis=1)
     strides = np.cumprod([1, *shape[:-1]])
     offsets = np.array(list(itertools.product(range(4), repeat=len(x)))) @ strides[::-1]

@@ -8,11 +8,9 @@ import numpy as np
 
 from lissom.local.problem import Problem, factors, n_terms
 from lissom.neighbors.neighborhood import GAUSSIAN_REACH, tie_slack
-from lissom.parallel import row_slices
 from lissom.records import Array
 
-_BATCH = 128
-_TILE = 1024
+_BATCH = 176
 _LEAST_PIVOT = 1e-7
 
 
@@ -77,7 +75,7 @@ def _candidates(
 
 
 def _fit_batch(problem: Problem, points: Array, radius: Array, index: Array, x: Array) -> Array:
-    from lissom.compiled.local_space import kernel_weights, weighted_terms
+    from lissom.compiled.local_space import power_sums
 
     rule = problem.neighborhood
     assert rule.kernel is not None
@@ -94,17 +92,11 @@ def _fit_batch(problem: Problem, points: Array, radius: Array, index: Array, x: 
         n_terms(problem.n_columns, problem.degree),
     )
     of_weights, in_all = problem.n_sums
-    sums, noise_sums = np.zeros((len(points), in_all)), np.zeros((len(points), of_weights))
-    for tile in row_slices(len(index), _TILE):
-        size = tile.stop - tile.start
-        weights, terms = np.empty((len(points), size)), np.empty((in_all, size))
-        kernel_weights(x, tile.start, points, radius, rule.kernel.inner, rule.kernel.outer, weights)
-        if rule.kernel.is_gaussian:
-            np.exp(weights, out=weights)
-        weighted_terms(x, tile.start, loads, *steps, terms)
-        sums += weights @ terms.T
-        if problem.variance:
-            noise_sums += np.square(weights, out=weights) @ terms[:of_weights].T
+    sums, noise_sums = (
+        np.zeros((size, in_all)) for size in (len(points), len(points) * problem.variance)
+    )
+    shape = rule.kernel.inner, rule.kernel.outer
+    power_sums(x, loads, points, radius, *shape, *steps, sums, noise_sums)
     frames = np.empty((len(points), 2 + problem.n_columns))
     frames[:, 0], frames[:, 1], frames[:, 2:] = _LEAST_PIVOT * np.abs(loads[0]).mean(), unit, points
-    return problem.solve(sums, noise_sums, frames)
+    return problem.solve(sums, noise_sums[:, :of_weights].copy(), frames)

@@ -42,7 +42,7 @@ class KNNClassifierFit(Local, SampleFit):
     search: Scores | None
     k: int
     weighting: str
-    labels: tuple[str, ...] | tuple[bool, ...]
+    labels: tuple[Any, ...]
 
     _setting = "k"
 
