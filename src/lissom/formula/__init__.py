@@ -1,0 +1,1 @@
+"""Formula text to terms and values. Nothing here runs a formula as code."""
