@@ -1,0 +1,116 @@
+"""Any basis of piecewise polynomials in one variable, held as combinations of B-splines."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lissom.bases.basis import Basis
+from lissom.records import Array, record
+
+
+class Pieces(NamedTuple):
+    """The B-splines as polynomials. Piece 0 lies below the range and the last piece above it.
+
+    On piece i = searchsorted(breaks, x, "right"), with u = (x - origins[i]) * scales[i],
+    B-spline `starts[i] + j` is Σ_p table[i, p, j] uᵖ.
+    """
+
+    breaks: Array
+    origins: Array
+    scales: Array
+    starts: Array
+    table: Array
+
+
+def _bspline_table(knots: Array, degree: int, spans: Array) -> Array:
+    """The Cox-de Boor recursion on polynomial coefficients, for intervals that begin at `spans`."""
+    left, width = knots[spans, None], (knots[spans + 1] - knots[spans])[:, None]
+    table = np.zeros((len(spans), degree + 1, degree + 1))
+    table[:, 0, 0] = 1
+    for order in range(1, degree + 1):
+        first = spans[:, None] + np.arange(1 - order, 1)
+        low, high = knots[first], knots[first + order]
+        lower = table[:, :, :order].copy()
+        rising = lower * ((left - low) / (high - low))[:, None]
+        rising[:, 1:] += lower[:, :-1] * (width / (high - low))[:, None]
+        table[:, :, :order] -= rising
+        table[:, :, 1 : order + 1] += rising
+    return table
+
+
+@record
+class SplineBasis(Basis):
+    """The functions B(x) @ mapping, for the B-splines B on `knots`.
+
+    `knots` has `degree` knots beyond each end of the range. Outside the range the functions are
+    "linear", "polynomial" (the end pieces go on) or "periodic".
+    """
+
+    knots: Array
+    degree: int
+    mapping: Array
+    outside: str = "linear"
+    penalty_roots: tuple[Array, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.mapping.shape[1]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return float(self.knots[self.degree]), float(self.knots[-self.degree - 1])
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        knots, degree = self.knots, self.degree
+        spans = degree + np.flatnonzero(np.diff(knots[degree : len(knots) - degree]))
+        breaks = np.append(knots[spans], np.nextafter(self.limits[1], np.inf))
+        spans = spans[[0, *range(len(spans)), -1]]
+        table = _bspline_table(knots, degree, spans)
+        origins, scales = knots[spans], 1 / (knots[spans + 1] - knots[spans])
+        if self.outside == "linear" and degree > 1:
+            origins[-1] = self.limits[1]
+            table[-1, :2] = table[-1].sum(axis=0), np.arange(degree + 1) @ table[-1]
+            table[[0, -1], 2:] = 0
+        return Pieces(breaks, origins, scales, (spans - degree).astype(np.int32), table)
+
+    def wrapped(self, x: Array) -> Array:
+        """x moved into the range by whole periods, if the basis is periodic."""
+        if self.outside != "periodic":
+            return x
+        low, high = self.limits
+        return x - np.floor((x - low) / (high - low)) * (high - low)
+
+    def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
+        pieces, order = self.pieces, self.degree + 1
+        x = self.wrapped(x.ravel())
+        piece = np.searchsorted(pieces.breaks, x, side="right")
+        scales = pieces.scales[piece]
+        u = (x - pieces.origins[piece]) * scales
+        local = np.zeros((order, len(x)))
+        for power in range(self.degree, derivative - 1, -1):
+            local *= u
+            local += (math.perm(power, derivative) * pieces.table[:, power].T).take(piece, axis=1)
+        if derivative:
+            local *= scales**derivative
+        columns = pieces.starts[piece] + np.arange(order)[:, None]
+        if len(self.mapping) > 8 * order + self.size:
+            return np.einsum("jn,jnk->nk", local, self.mapping.take(columns, axis=0))
+        bsplines = np.zeros((len(x), len(self.mapping)))
+        bsplines.ravel()[columns + np.arange(len(x)) * len(self.mapping)] = local
+        return bsplines @ self.mapping
+
+    def roughness_root(self, derivative: int = 2) -> Array:
+        """R with |Rβ|² = ∫ f⁽ᵈ⁾(x)² dx over the range, exact by Gauss-Legendre quadrature."""
+        edges = np.append(self.pieces.breaks[:-1], self.limits[1])
+        nodes, weights = np.polynomial.legendre.leggauss(max(self.degree - derivative, 0) + 1)
+        half = np.diff(edges)[:, None] / 2
+        values = self.evaluate((edges[:-1, None] + half * (1 + nodes)).ravel(), derivative)
+        return np.sqrt(half * weights).reshape(-1, 1) * values
+
+
+def clamped_knots(breaks: Array, degree: int) -> Array:
+    """The knot sequence whose range is `breaks[0]` to `breaks[-1]`."""
+    return np.concatenate([[breaks[0]] * degree, breaks, [breaks[-1]] * degree])

@@ -1,0 +1,195 @@
+"""Thin plate regression splines: the leading eigenvectors of the radial matrix (Wood 2003)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from lissom.bases.basis import Basis
+from lissom.bases.cubic import cubic_from_derivatives
+from lissom.bases.radial import (
+    monomial_powers,
+    monomials,
+    radial_matrix,
+    radial_slope,
+    squared_distances,
+)
+from lissom.bases.spline import SplineBasis
+from lissom.errors import DataError
+from lissom.parallel import row_slices
+from lissom.records import Array, record
+
+_CELLS_PER_BLOCK = 65_536
+
+
+@record
+class ThinPlateBasis(Basis):
+    """The functions [η(|x - shift - centres|), polynomials(x - shift)] @ mapping."""
+
+    shift: Array
+    centres: Array
+    order: int
+    mapping: Array
+    penalty_roots: tuple[Array, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.mapping.shape[1]
+
+    def _combine(self, x: Array, radial: Callable[[Array], Array], *derivative: int) -> Array:
+        x = x.reshape(len(x), len(self.shift)) - self.shift
+        count = len(self.centres)
+        powers = monomial_powers(len(self.shift), self.order - 1)
+        values = monomials(x, powers, *derivative) @ self.mapping[count:]
+        for rows in row_slices(len(x), max(_CELLS_PER_BLOCK // count, 64)):
+            values[rows] += radial(x[rows]) @ self.mapping[:count]
+        return values
+
+    def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
+        if derivative > 1:
+            raise DataError("A thin plate basis gives first derivatives only.")
+        if derivative:
+            return self._combine(
+                x, lambda u: radial_slope(u, self.centres, self.order, axis), 1, axis
+            )
+        return self._combine(x, lambda u: radial_matrix(u, self.centres, self.order))
+
+    def evaluate_many(self, x: Array) -> Array:
+        return self._combine(x, lambda u: radial_matrix(u, self.centres, self.order, compiled=True))
+
+
+def _leading_eigenvectors(
+    times: Callable[[Array], Array], count: int, rank: int
+) -> tuple[Array, Array]:
+    """The `rank` eigenvalues of largest size, falling, of the matrix that `times` applies."""
+    if count <= max(150, 3 * rank):
+        values, vectors = np.linalg.eigh(times(np.eye(count)))
+    else:
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        def product(vector: Array) -> Array:
+            return times(vector.reshape(-1, 1))
+
+        start = np.random.default_rng(0).normal(size=count)
+        values, vectors = eigsh(
+            LinearOperator((count, count), product, dtype=float), rank, v0=start
+        )
+    largest = np.argsort(-np.abs(values))[:rank]
+    largest = largest[np.argsort(-values[largest])]
+    vectors = vectors[:, largest]
+    # A sign of our own choosing, so that coefficients do not vary with the LAPACK build.
+    return values[largest], vectors * np.where(
+        np.sqrt(np.arange(1, count + 1)) @ vectors < 0, -1, 1
+    )
+
+
+def _radial_weights(
+    times: Callable[[Array], Array], polynomials: Array, masses: Array, size: int
+) -> tuple[Array, Array]:
+    """Columns δ of radial weights, orthogonal to the polynomials, and their penalty δ'Eδ.
+
+    A centre with a mass stands for that many points (Nyström's method).
+    """
+    root = np.sqrt(masses)[:, None]
+    values, vectors = _leading_eigenvectors(lambda v: root * times(root * v), len(masses), size)
+    vectors *= root
+    # Reflecting from the last row up gives the columns that mgcv has, and so its scale of `sp`.
+    orthogonal = np.linalg.qr((vectors.T @ polynomials)[::-1], mode="complete")[0]
+    free = orthogonal[::-1, : polynomials.shape[1] - 1 : -1]
+    return vectors @ free, free.T @ (values[:, None] * free)
+
+
+def _integrate_cubics(knots: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Σ_j δ_j |x - knot_j|³ / 12 and two derivatives at the knots, in O(knots) for each δ."""
+    gaps, reach = np.diff(knots)[:, None], knots - knots[0]
+
+    def running(first: Array, steps: Array) -> Array:
+        return np.cumsum(np.concatenate([first[None], steps]), axis=0)
+
+    totals = np.cumsum(weights, axis=0)
+    rises = (totals[:-1] - totals[-1] / 2) * gaps
+    curvatures = running(reach @ weights / 2, rises)
+    slopes = running(-(reach**2) @ weights / 4, gaps * (curvatures[:-1] + rises / 2))
+    steps = gaps * (slopes[:-1] + gaps * (curvatures[:-1] / 2 + rises / 6))
+    return running(reach**3 @ weights / 12, steps), slopes, curvatures
+
+
+def _on_a_line(knots: Array, masses: Array, size: int, shift: float) -> SplineBasis:
+    """In one variable the basis is a natural cubic spline with a knot at each centre."""
+    span = knots[-1] - knots[0]
+    unit = (knots - shift) / span
+    line = np.column_stack([np.ones(len(unit)), unit])
+    weights, _ = _radial_weights(lambda v: _integrate_cubics(unit, v)[0], line, masses, size)
+    values, slopes, curvatures = _integrate_cubics(unit, weights)
+    curvatures[[0, -1]] = 0
+    flat = np.zeros_like(line)
+    return cubic_from_derivatives(
+        knots,
+        np.hstack([values, line]),
+        np.hstack([slopes, flat + [0, 1]]) / span,
+        np.hstack([curvatures, flat]) / span**2,
+    )
+
+
+def thin_plate_regression(
+    centres: Array, size: int, order: int, shift: Array, masses: Array | None = None
+) -> SplineBasis | ThinPlateBasis:
+    """mgcv's "tp" on distinct centres (c, d), sorted if d = 1. The polynomials come last."""
+    masses = np.ones(len(centres)) if masses is None else masses
+    if centres.shape[1] == 1 and order == 2:
+        return _on_a_line(centres[:, 0], masses, size, float(shift[0]))
+    centres = centres - shift
+    radial = radial_matrix(centres, centres, order)
+    polynomials = monomials(centres, monomial_powers(centres.shape[1], order - 1))
+    weights, penalty = _radial_weights(radial.__matmul__, polynomials, masses, size)
+    wiggly = weights.shape[1]
+    mapping = np.zeros((len(centres) + size - wiggly, size))
+    mapping[: len(centres), :wiggly] = weights
+    mapping[len(centres) :, wiggly:] = np.eye(size - wiggly)
+    values, vectors = np.linalg.eigh(penalty)
+    root = np.zeros((wiggly, size))
+    root[:, :wiggly] = np.sqrt(np.maximum(values, 1e-18 * values[-1]))[:, None] * vectors.T
+    return ThinPlateBasis(shift, centres, order, mapping, (root,))
+
+
+def rescaled(basis: SplineBasis | ThinPlateBasis, factors: Array) -> SplineBasis | ThinPlateBasis:
+    """The first `len(factors)` functions, each times its factor."""
+    size = len(factors)
+    roots = tuple(root[:, :size] * factors for root in basis.penalty_roots)
+    return replace(basis, mapping=basis.mapping[:, :size] * factors, penalty_roots=roots)
+
+
+def centres_on_a_line(distinct: Array, count: int) -> tuple[Array, Array]:
+    """`count` or so of many sorted values, and the mass of values that each stands for."""
+    ranks = np.unique(np.linspace(0, len(distinct) - 1, 1000).round().astype(int))
+    values = distinct[ranks]
+    # The eigenfunctions turn at a rate that goes with the fourth root of the density.
+    turning = np.append(0, np.cumsum(np.diff(values) ** 0.75 * np.diff(ranks) ** 0.25))
+    progress = 0.6 * turning / turning[-1] + 0.4 * ranks / ranks[-1]
+    chosen = np.unique(np.searchsorted(progress, np.linspace(0, progress[-1], count)))
+    while len(chosen) < min(count, len(values)):
+        widest = np.argmax(np.diff(chosen))
+        chosen = np.insert(chosen, widest + 1, (chosen[widest] + chosen[widest + 1]) // 2)
+    place = np.interp(values, values[chosen], np.arange(len(chosen)))
+    below, each = np.minimum(place.astype(int), len(chosen) - 2), np.gradient(ranks)
+    upper = each * (place - below)
+    masses = np.bincount(below, each - upper, len(chosen)) + np.bincount(below + 1, upper)
+    return values[chosen], masses
+
+
+def centres_in_space(points: Array, count: int) -> tuple[Array, Array]:
+    """`count` of the distinct points that cover them well, and how many each is nearest to.
+
+    Some follow the points' density; the rest go, in turn, to the point that is worst served.
+    """
+    chosen = np.unique(np.linspace(0, len(points) - 1, count // 4).astype(int)).tolist()
+    distances = squared_distances(points, points[chosen])
+    nearest, gap = distances.argmin(axis=1), distances.min(axis=1)
+    while len(chosen) < count and gap.any():
+        chosen.append(int(gap.argmax()))
+        distance = squared_distances(points, points[chosen[-1:]])[:, 0]
+        nearest[distance < gap] = len(chosen) - 1
+        gap = np.minimum(gap, distance)
+    masses = np.bincount(nearest)
+    means = np.column_stack([np.bincount(nearest, axis) for axis in points.T]) / masses[:, None]
+    return means, masses.astype(float)
