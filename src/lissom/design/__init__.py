@@ -1,0 +1,1 @@
+"""The model matrix as operations, and the rows that it is made from."""

@@ -1,0 +1,156 @@
+"""Blocks of columns: row-wise Kronecker products of bases, as dense values or as sparse runs.
+
+As runs, a block is written in "raw" columns (B-splines and indicators) and a small matrix turns
+those into the basis. So no covariate is rounded, and no constraint spoils the sparsity.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from lissom.bases.basis import Basis
+from lissom.bases.elementary import Identity, Indicators
+from lissom.bases.spline import SplineBasis
+from lissom.design.matrix import Runs, kernels
+from lissom.records import Array, read_only, record
+
+Columns: TypeAlias = Mapping[str, Array]
+
+# Beyond these, dense products are faster or the raw X'WX is too large.
+_MOST_BSPLINES = 256
+_MOST_RAW_COLUMNS = 3_000
+_MOST_RUNS = 16
+
+
+@record
+class Margin:
+    """A basis tied to variables."""
+
+    variables: tuple[str, ...]
+    basis: Basis
+
+    def points(self, columns: Columns) -> Array:
+        if len(self.variables) == 1:
+            return columns[self.variables[0]]
+        return np.column_stack([columns[variable] for variable in self.variables])
+
+    @cached_property
+    def run_shape(self) -> tuple[int, int] | None:
+        """The number of raw columns, and of those that a row touches; None if it has no run."""
+        basis = self.basis
+        if isinstance(basis, SplineBasis):
+            count = len(basis.mapping)
+            fits = basis.degree <= 3 and count <= max(_MOST_BSPLINES, basis.size + 4)
+            return (count, basis.degree + 1) if fits else None
+        if isinstance(basis, Indicators):
+            return len(basis.levels), 1
+        return (1, 1) if isinstance(basis, Identity) else None
+
+    def to_raw(self) -> Array:
+        if isinstance(self.basis, SplineBasis):
+            return self.basis.mapping
+        assert self.run_shape
+        return np.eye(self.run_shape[0], self.basis.size, self.basis.size - self.run_shape[0])
+
+    @cached_property
+    def _padded_pieces(self) -> tuple[Array, ...]:
+        assert isinstance(self.basis, SplineBasis)
+        breaks, origins, scales, starts, table = self.basis.pieces
+        padded_breaks = np.full(2 ** len(breaks).bit_length() - 1, np.nan)
+        padded_breaks[: len(breaks)] = breaks
+        padded = np.zeros((len(table), 4, 4))
+        padded[:, : table.shape[1], : table.shape[2]] = table
+        return padded_breaks, origins, scales, starts, padded
+
+    def fill_run(self, columns: Columns, offset: int, starts: Array, values: Array) -> None:
+        x, basis = self.points(columns), self.basis
+        if isinstance(basis, SplineBasis):
+            x = read_only(np.ascontiguousarray(basis.wrapped(x)))
+            kernels().fill_spline(x, *self._padded_pieces, offset, starts, values)
+        elif isinstance(basis, Indicators):
+            codes = read_only(np.ascontiguousarray(x, dtype=np.int32))
+            kernels().fill_levels(codes, len(basis.levels), offset, starts, values)
+        else:
+            starts[:], values[:] = offset, 0
+            values[:, 0] = x
+
+
+def row_kronecker(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The last margin changes fastest. With no margin, this is a column of ones."""
+
+    margins: tuple[Margin, ...]
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(margin.basis.size for margin in self.margins)
+
+    def dense(self, columns: Columns, n_rows: int, compiled: bool = False) -> Array:
+        if not self.margins:
+            return np.ones((n_rows, 1))
+        factors = [
+            (m.basis.evaluate_many if compiled else m.basis.evaluate)(m.points(columns))
+            for m in self.margins
+        ]
+        return reduce(row_kronecker, factors)
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, int]]:
+        return [margin.run_shape for margin in self.margins if margin.run_shape]
+
+    @property
+    def raw_size(self) -> int:
+        return math.prod(size for size, _ in self._shapes)
+
+    @property
+    def run_widths(self) -> list[int]:
+        return [self._shapes[-1][1]] * math.prod(width for _, width in self._shapes[:-1])
+
+    @property
+    def has_runs(self) -> bool:
+        return (
+            len(self._shapes) == len(self.margins)
+            and 1 < self.raw_size <= max(_MOST_RAW_COLUMNS, 2 * self.size)
+            and len(self.run_widths) <= _MOST_RUNS
+        )
+
+    def to_raw(self) -> Array:
+        return reduce(np.kron, [margin.to_raw() for margin in self.margins])
+
+    def fill_runs(self, columns: Columns, offset: int, starts: Array, values: Array) -> None:
+        if len(self.margins) == 1:
+            self.margins[0].fill_run(columns, offset, starts[0], values[0])
+            return
+        outer, (stride, _) = Product(self.margins[:-1]), self._shapes[-1]
+        widths = outer.run_widths
+        parts = Runs.empty(np.array([*widths, 0]), starts.shape[1])
+        outer.fill_runs(columns, 0, parts.starts[:-1], parts.values[:-1])
+        inner = parts.starts[-1], parts.values[-1]
+        self.margins[-1].fill_run(columns, offset, *inner)
+        for run, (source, entry) in enumerate(np.ndindex(len(widths), widths[0])):
+            entries = parts.starts[source], parts.values[source], entry
+            kernels().fill_product(*entries, stride, *inner, starts[run], values[run])
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """Several products side by side, times a matrix that is applied before any cross product."""
+
+    products: tuple[Product, ...]
+    matrix: Array
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[1]
+
+    def dense(self, columns: Columns, n_rows: int, compiled: bool = False) -> Array:
+        parts = [product.dense(columns, n_rows, compiled) for product in self.products]
+        return np.hstack(parts) @ self.matrix

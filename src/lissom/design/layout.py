@@ -1,0 +1,141 @@
+"""Where each block's columns lie in a design, and which route it takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lissom.bases.elementary import Identity
+from lissom.design.blocks import Columns, Combination, Margin, Product
+from lissom.design.matrix import Design, Runs
+from lissom.records import Array
+
+# Below this many cells the dense route costs less than loading Numba does.
+_MOST_DENSE_CELLS = 300_000
+
+
+def wants_compiled(n_rows: int, n_columns: int) -> bool:
+    return n_rows * n_columns > _MOST_DENSE_CELLS
+
+
+def _round_up(count: int) -> int:
+    return -(-count // 4) * 4
+
+
+class Layout:
+    """Dense blocks come first, then (on the compiled route) those that are held as runs."""
+
+    def __init__(self, blocks: Sequence[Product | Combination], compiled: bool) -> None:
+        self.blocks = tuple(blocks)
+        self.compiled = compiled
+        self.sparse = {
+            position: block
+            for position, block in enumerate(blocks)
+            if compiled and isinstance(block, Product) and block.has_runs
+        }
+        # B-splines and indicators add up to one, so the intercept needs no column beside them.
+        unity = [
+            position
+            for position, block in self.sparse.items()
+            if all(_adds_up_to_one(margin) for margin in block.margins)
+        ]
+        self.borrowed = {
+            position: unity[0]
+            for position, block in enumerate(blocks)
+            if unity and isinstance(block, Product) and not block.margins
+        }
+        self.dense = [p for p in range(len(blocks)) if p not in self.sparse | self.borrowed]
+        self.places: dict[int, slice] = {}
+        end = 0
+        for position in self.dense:
+            self.places[position] = slice(end, end := end + blocks[position].size)
+        end = self.dense_size = _round_up(end) if compiled else end
+        for position, block in self.sparse.items():
+            self.places[position] = slice(end, end := end + block.raw_size)
+        self.size = end + 3 * bool(self.sparse)
+        self.widths = np.array([w for block in self.sparse.values() for w in block.run_widths])
+
+    @property
+    def row_bytes(self) -> int:
+        return 8 * self.dense_size + 36 * len(self.widths)
+
+    def from_basis(self, position: int, matrix: Array | None = None) -> Array:
+        """M with X @ M == (one block's basis functions) @ matrix."""
+        width = self.blocks[position].size if matrix is None else matrix.shape[1]
+        full = np.zeros((self.size, width))
+        if position in self.borrowed:
+            full[self.places[self.borrowed[position]]] = 1 if matrix is None else matrix
+        elif position in self.sparse:
+            raw = self.sparse[position].to_raw()
+            full[self.places[position]] = raw if matrix is None else raw @ matrix
+        else:
+            full[self.places[position]] = np.eye(width) if matrix is None else matrix
+        return full
+
+    def encode(self, columns: Columns, n_rows: int) -> Design:
+        dense = np.zeros((n_rows, self.dense_size)) if self.dense or not self.sparse else None
+        for position in self.dense:
+            assert dense is not None
+            block = self.blocks[position]
+            dense[:, self.places[position]] = block.dense(columns, n_rows, self.compiled)
+        if not self.sparse:
+            return Design(self.size, n_rows, dense)
+        runs, end = Runs.empty(self.widths, n_rows), 0
+        for position, product in self.sparse.items():
+            own = slice(end, end := end + len(product.run_widths))
+            offset = self.places[position].start
+            product.fill_runs(columns, offset, runs.starts[own], runs.values[own])
+        return Design(self.size, n_rows, dense, runs)
+
+
+def _adds_up_to_one(margin: Margin) -> bool:
+    """Not so for a number, or for a random effect, which is all zeros at a new level."""
+    return not isinstance(margin.basis, Identity) and not getattr(margin.basis, "open", False)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLayout:
+    """A term with a few columns, `inner @ matrix`, for each of very many groups.
+
+    Its own X'WX is block diagonal, and is found from two designs: the whole, and the `local` one
+    that has every group's columns on top of each other.
+    """
+
+    groups: tuple[Margin, ...]
+    inner: Product
+    matrix: Array
+    local: bool = False
+
+    @property
+    def n_groups(self) -> int:
+        return math.prod(margin.basis.size for margin in self.groups)
+
+    @property
+    def width(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def size(self) -> int:
+        return _round_up(self.width) if self.local else self.n_groups * self.width + 3
+
+    @property
+    def row_bytes(self) -> int:
+        return 9 * _round_up(self.width)
+
+    def encode(self, columns: Columns, n_rows: int) -> Design:
+        cell = Runs.empty(np.ones(1, dtype=int), n_rows)
+        Product(self.groups).fill_runs(columns, 0, cell.starts, cell.values)
+        values = cell.values[0]
+        if self.inner.margins:
+            padded = np.pad(self.matrix, [(0, 0), (0, -self.width % 4)])
+            values = values[:, :1] * (self.inner.dense(columns, n_rows, True) @ padded)
+        elif self.matrix[0, 0] != 1:
+            values *= self.matrix[0, 0]
+        if self.local:
+            return Design(self.size, n_rows, values)
+        firsts = np.arange(0, self.width, 4, dtype=np.int32)
+        quads = np.ascontiguousarray(values.reshape(n_rows, len(firsts), 4).transpose(1, 0, 2))
+        widths = np.minimum(self.width - firsts, 4).astype(int)
+        runs = Runs(cell.starts * np.int32(self.width) + firsts[:, None], quads, widths)
+        return Design(self.size, n_rows, None, runs)

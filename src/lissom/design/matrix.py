@@ -1,0 +1,140 @@
+"""A chunk of the model matrix X, as the operations that fitting and prediction need."""
+
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from lissom.records import Array, read_only
+
+
+def kernels() -> ModuleType:
+    """Imported on first use, so that a small fit never loads Numba."""
+    from lissom.compiled import runs
+
+    return runs
+
+
+class Runs(NamedTuple):
+    """Sparse rows: see `compiled.runs`."""
+
+    starts: Array  # (runs, n)
+    values: Array  # (runs, n, 4)
+    widths: Array  # (runs,)
+
+    @classmethod
+    def empty(cls, widths: Array, n_rows: int) -> "Runs":
+        shape = (len(widths), n_rows)
+        return cls(np.empty(shape, dtype=np.int32), np.empty((*shape, 4)), widths)
+
+
+@cache
+def _all_pairs(count: int, other_count: int) -> tuple[Array, Array]:
+    pairs = np.array(list(np.ndindex(count, other_count)))
+    return pairs, np.ones(len(pairs))
+
+
+@cache
+def _half_of_pairs(widths: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each unordered pair once, the narrower run first; a run with itself counts a half."""
+    order = np.argsort(widths, kind="stable")
+    pairs = np.ascontiguousarray(order[np.column_stack(np.triu_indices(len(widths)))])
+    return pairs, np.where(pairs[:, 0] == pairs[:, 1], 0.5, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """X = [dense, runs], with `size` columns in all. Either part may be absent."""
+
+    size: int
+    n_rows: int
+    dense: Array | None
+    runs: Runs | None = None
+
+    def times(self, beta: Array) -> Array:
+        """X @ beta"""
+        dense = self.dense
+        out = np.zeros(self.n_rows) if dense is None else dense @ beta[: dense.shape[1]]
+        if self.runs:
+            kernels().add_times(*self.runs[:2], beta, out)
+        return out
+
+    def add_transposed_times(self, v: Array, out: Array) -> None:
+        """out += X.T @ v"""
+        if self.dense is not None:
+            out[: self.dense.shape[1]] += v @ self.dense
+        if self.runs:
+            kernels().add_transposed_times(*self.runs[:2], read_only(v), out)
+
+    def add_cross(self, other: "Design", w: Array, out: Array) -> None:
+        """out += X.T @ (w[:, None] * other)"""
+        w = read_only(w)
+        if self.dense is not None:
+            size = self.dense.shape[1]
+            if other.dense is not None:
+                out[:size, : other.dense.shape[1]] += (self.dense.T * w) @ other.dense
+            if other.runs:
+                turned = np.zeros((other.size, size))
+                kernels().add_cross_dense(*other.runs, self.dense, w, turned)
+                out[:size, : other.size] += turned.T
+        if self.runs and other.dense is not None:
+            kernels().add_cross_dense(*self.runs, other.dense, w, out)
+        if self.runs and other.runs:
+            pairs = _all_pairs(len(self.runs.widths), len(other.runs.widths))
+            kernels().add_cross(*self.runs, *other.runs[:2], *pairs, w, out)
+
+    def add_half_gram(self, w: Array, out: Array) -> None:
+        """out += A, where A + A.T == X.T @ (w[:, None] * X), for half the work."""
+        if self.dense is not None:
+            size = self.dense.shape[1]
+            if size > 16 and w.min() >= 0:  # lets BLAS use its symmetric product
+                rooted = self.dense * np.sqrt(w / 2)[:, None]
+                out[:size, :size] += rooted.T @ rooted
+            else:
+                out[:size, :size] += (self.dense.T * (w / 2)) @ self.dense
+        if runs := self.runs:
+            w = read_only(w)
+            pairs = _half_of_pairs(tuple(runs.widths.tolist()))
+            kernels().add_cross(*runs, *runs[:2], *pairs, w, out)
+            if self.dense is not None:
+                kernels().add_cross_dense(*runs, self.dense, w, out)
+
+    def quadratic(self, middle: Array, other: "Design | None" = None) -> Array:
+        """diag(X @ middle @ other.T). Without `other` it is X, and `middle` is symmetric."""
+        right, out = other or self, np.zeros(self.n_rows)
+        if right.dense is not None:
+            size = right.dense.shape[1]
+            product = self._runs_times(middle, size) * (1 if other else 2) if self.runs else 0
+            if self.dense is not None:
+                product = self.dense @ middle[: self.dense.shape[1], :size] + product
+            out += np.einsum("ij,ij->i", product, right.dense)
+        if other and other.runs and self.dense is not None:
+            size = self.dense.shape[1]
+            product = other._runs_times(np.ascontiguousarray(middle[:size].T), size)
+            out += np.einsum("ij,ij->i", product, self.dense)
+        if self.runs and right.runs:
+            if other:
+                pairs, shares = _all_pairs(len(self.runs.widths), len(right.runs.widths))
+            else:
+                pairs, shares = _half_of_pairs(tuple(self.runs.widths.tolist()))
+                shares = 2 * shares
+            kernels().add_quadratic(*self.runs, *right.runs[:2], pairs, shares, middle, out)
+        return out
+
+    def _runs_times(self, matrix: Array, size: int) -> Array:
+        assert self.runs
+        out = np.zeros((self.n_rows, size))
+        kernels().add_times_matrix(*self.runs, matrix, out)
+        return out
+
+    def plus(self, share: Array, other: "Design") -> "Design":
+        """X + share[:, None] * other, for a design of the same layout."""
+        dense, runs = None, None
+        if self.dense is not None and other.dense is not None:
+            dense = self.dense + share[:, None] * other.dense
+        if self.runs and other.runs:
+            added = other.runs._replace(values=share[:, None] * other.runs.values)
+            runs = Runs(*map(np.concatenate, zip(self.runs, added, strict=True)))
+        return Design(self.size, self.n_rows, dense, runs)

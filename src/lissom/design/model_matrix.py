@@ -1,0 +1,169 @@
+"""The whole model matrix: a layout for each linear predictor, and perhaps one grouped term.
+
+The fitter works in coordinates γ in which penalties are diagonal. Chunks work in each layout's raw
+columns, and small matrices translate between the two, before and after a pass over the rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lissom.design.layout import GroupLayout, Layout
+from lissom.design.matrix import Design
+from lissom.design.rows import Demands, Encoder, Sums
+from lissom.linalg.arrow import Arrow
+from lissom.records import Array
+
+
+@dataclass(frozen=True, eq=False)
+class ModelMatrix:
+    """`maps[k]` turns predictor k's part of γ into raw columns. The grouped term's part is last.
+
+    A coordinate that is `pinned` has no column, and stays at zero.
+    """
+
+    layouts: tuple[Layout, ...]
+    maps: tuple[Array, ...]
+    group: GroupLayout | None = None
+    group_owner: int = 0
+    pinned: Array | None = None
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        ends = np.cumsum([0, *(matrix.shape[1] for matrix in self.maps)]).tolist()
+        return [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+
+    @property
+    def corner_size(self) -> int:
+        return self.slices[-1].stop
+
+    @property
+    def size(self) -> int:
+        return self.corner_size + (self.group.n_groups * self.group.width if self.group else 0)
+
+    @cached_property
+    def encoders(self) -> list[Layout | GroupLayout]:
+        grouped = [self.group, replace(self.group, local=True)] if self.group else []
+        return [*self.layouts, *grouped]
+
+    @cached_property
+    def owners(self) -> list[int]:
+        """The linear predictor of each encoder that has coefficients."""
+        return [*range(len(self.layouts)), *[self.group_owner] * bool(self.group)]
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The pairs of encoders whose cross products make up X'WX."""
+        count = len(self.layouts)
+        pairs = [(a, b) for a in range(len(self.owners)) for b in range(min(a + 1, count))]
+        return pairs + [(count, count + 1)] * bool(self.group)
+
+    def pair_owners(self, a: int, b: int) -> tuple[int, int]:
+        return self.owners[a], self.owners[min(b, len(self.owners) - 1)]
+
+    @cached_property
+    def demands(self) -> Demands:
+        sum_bytes = sum(8 * self.encoders[a].size * self.encoders[b].size for a, b in self.pairs)
+        costly = any(layout.dense_size > 8 for layout in self.layouts)
+        costly |= bool(self.group and self.group.inner.margins)
+        return Demands(sum(e.row_bytes for e in self.encoders), max(sum_bytes, 1), costly)
+
+    def pinning(self, pinned: Array) -> "ModelMatrix":
+        maps = [matrix * ~pinned[own] for matrix, own in zip(self.maps, self.slices, strict=True)]
+        return replace(self, maps=tuple(maps), pinned=pinned)
+
+    def raw_vectors(self, gamma: Array) -> list[Array]:
+        raw = [matrix @ gamma[own] for matrix, own in zip(self.maps, self.slices, strict=True)]
+        return raw + ([np.append(gamma[self.corner_size :], np.zeros(3))] if self.group else [])
+
+    def raw_matrices(self, middle: Arrow) -> list[Array]:
+        """For each of `pairs`, the matrix that stands between them in diag(X middle X')."""
+        count, raw = len(self.layouts), []
+        for a, b in self.pairs:
+            if a < count:
+                matrix = self.maps[a] @ middle.corner[self.slices[a], self.slices[b]]
+                raw.append(matrix @ self.maps[b].T)
+            elif b < count:
+                assert middle.border is not None
+                raw.append(middle.border[:, self.slices[b]] @ self.maps[b].T)
+            else:
+                assert middle.blocks is not None
+                stacked = middle.blocks.reshape(-1, middle.blocks.shape[2])
+                raw.append(np.pad(stacked, [(0, 0), (0, -stacked.shape[1] % 4)]))
+        return raw
+
+    def zero_vector(self, name: object) -> Sums:
+        return {(name, e): np.zeros(self.encoders[e].size) for e in range(len(self.owners))}
+
+    def zero_gram(self) -> Sums:
+        sizes = [encoder.size for encoder in self.encoders]
+        return {("gram", a, b): np.zeros((sizes[a], sizes[b])) for a, b in self.pairs}
+
+    def vector(self, sums: Sums, name: object) -> Array:
+        """X'v in γ, from what `Chunk.add_transposed_times` gathered."""
+        parts = [sums[name, e] @ matrix for e, matrix in enumerate(self.maps)]
+        return np.concatenate(parts + ([sums[name, len(parts)][:-3]] if self.group else []))
+
+    def gram(self, sums: Sums) -> Arrow:
+        """X'WX in γ, from what `Chunk.add_gram` gathered."""
+        count, corner = len(self.layouts), np.zeros((self.corner_size, self.corner_size))
+        for a, b in self.pairs:
+            if a < count:
+                product = self.maps[a].T @ sums["gram", a, b] @ self.maps[b]
+                corner[self.slices[a], self.slices[b]] = product
+        corner = corner + corner.T
+        if self.pinned is not None:
+            corner[self.pinned, self.pinned] = 1
+        if not self.group:
+            return Arrow(corner)
+        sides = [sums["gram", count, b][:-3] @ matrix for b, matrix in enumerate(self.maps)]
+        width = self.group.width
+        blocks = sums["gram", count, count + 1][:-3, :width].reshape(-1, width, width)
+        return Arrow(corner, np.hstack(sides) if count > 1 else sides[0], blocks.copy())
+
+    def chunk(self, design_of: Callable[[Encoder], Design]) -> "Chunk":
+        return Chunk(self, [design_of(encoder) for encoder in self.encoders])
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some rows of the model matrix. Arrays have a leading axis, or two, for the K predictors."""
+
+    matrix: ModelMatrix
+    designs: Sequence[Design]
+
+    def times(self, raw_vectors: Sequence[Array], offsets: Array | None = None) -> Array:
+        parts = [design.times(raw) for design, raw in zip(self.designs, raw_vectors, strict=False)]
+        if self.matrix.group:
+            parts[self.matrix.group_owner] += parts[-1]
+            parts.pop()
+        eta = parts[0][None] if len(parts) == 1 else np.array(parts)
+        if offsets is not None:
+            eta += offsets
+        return eta
+
+    def add_transposed_times(self, v: Array, sums: Sums, name: object) -> None:
+        for e, owner in enumerate(self.matrix.owners):
+            self.designs[e].add_transposed_times(np.ascontiguousarray(v[owner]), sums[name, e])
+
+    def add_gram(self, w: Array, sums: Sums) -> None:
+        for a, b in self.matrix.pairs:
+            weights = np.ascontiguousarray(w[self.matrix.pair_owners(a, b)])
+            if a == b:
+                self.designs[a].add_half_gram(weights, sums["gram", a, b])
+            else:
+                self.designs[a].add_cross(self.designs[b], weights, sums["gram", a, b])
+
+    def quadratic(self, raw_matrices: Sequence[Array]) -> Array:
+        """Each row's X_a middle X_b', (K, K, n)."""
+        count = len(self.matrix.layouts)
+        out = np.zeros((count, count, self.designs[0].n_rows))
+        for (a, b), middle in zip(self.matrix.pairs, raw_matrices, strict=True):
+            values = self.designs[a].quadratic(middle, None if a == b else self.designs[b])
+            row, column = self.matrix.pair_owners(a, b)
+            out[row, column] += values
+            if a > b:
+                out[column, row] += values
+        return out

@@ -1,0 +1,148 @@
+"""The data as the fitter sees them: chunks of complete rows, and sums over all chunks."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from lissom.design.blocks import Columns
+from lissom.design.matrix import Design
+from lissom.parallel import map_threads, row_slices
+from lissom.records import Array
+
+Sums: TypeAlias = dict[Any, Any]
+
+_CHUNK_ROWS = 32_768
+_CHUNK_BYTES = 8 * 2**20
+_CACHE_BYTES = 48 * 2**20
+_COSTLY_CACHE_BYTES = 2 * 2**30
+_PARTIAL_SUM_BYTES = 8 * 2**20
+
+
+@cache
+def _jitter(count: int) -> Array:
+    return np.random.default_rng(0).integers(2**31, size=count)
+
+
+class Encoder(Protocol):
+    def encode(self, columns: Columns, n_rows: int) -> Design: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Lag:
+    """Each row's predecessor in a series. A row of X becomes row + share · predecessor."""
+
+    columns: Columns
+    share: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows with positive weights. `offsets` is (K, n), or None if there is none."""
+
+    columns: Columns
+    y: Array
+    w: Array
+    offsets: Array | None = None
+    lag: Lag | None = None
+    designs: dict[Encoder, Design] | None = field(default=None, repr=False)  # kept between passes
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def ones(self) -> Array:
+        """The intercept's column."""
+        return np.ones(len(self)) if self.lag is None else 1 + self.lag.share
+
+    def strided(self, count: int) -> "Rows":
+        """About `count` rows spread over all, but in step with no period that the rows have."""
+        if len(self) <= 4 * count:
+            return self
+        stride = len(self) // count
+        return self.take(np.arange(count) * len(self) // count + _jitter(count) % stride)
+
+    def take(self, rows: Array | slice, cached: bool = False) -> "Rows":
+        def pick(columns: Columns) -> Columns:
+            return {name: values[rows] for name, values in columns.items()}
+
+        lag = self.lag and Lag(pick(self.lag.columns), self.lag.share[rows])
+        offsets = None if self.offsets is None else self.offsets[:, rows]
+        designs: dict[Encoder, Design] | None = {} if cached else None
+        return Rows(pick(self.columns), self.y[rows], self.w[rows], offsets, lag, designs)
+
+    def design(self, layout: Encoder) -> Design:
+        if self.designs is not None and layout in self.designs:
+            return self.designs[layout]
+        design = layout.encode(self.columns, len(self))
+        if lag := self.lag:
+            design = design.plus(lag.share, layout.encode(lag.columns, len(self)))
+        if self.designs is not None:
+            self.designs[layout] = design
+        return design
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a pass costs, which decides how the rows are cut up."""
+
+    row_bytes: int  # of one row's designs
+    sum_bytes: int  # of one set of sums
+    costly: bool = False  # whether the designs take much longer to make than to use
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(np.clip(_CHUNK_BYTES // max(self.row_bytes, 1), 512, _CHUNK_ROWS))
+
+
+class Source(Protocol):
+    """Rows in memory, in files or on a cluster: they differ only in who maps over the chunks."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+        """Add up `summarise(chunks)` over parts that cover the rows once. It can be pickled."""
+
+
+def add_sums(parts: Iterable[Sums]) -> Sums:
+    """Adds in order, and in place."""
+    remaining = iter(parts)
+    total = next(remaining)
+    for part in remaining:
+        for name, value in part.items():
+            total[name] += value
+    return total
+
+
+class MemorySource:
+    """Its parts are fixed by the data and the model, so sums do not depend on the threads."""
+
+    def __init__(self, rows: Rows, once: bool = False) -> None:
+        """`once` says that a design will serve one pass only, so that none is worth keeping."""
+        self.rows = rows
+        self._once = once
+        self._plans: dict[Demands, list[Sequence[Rows]]] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    def _plan(self, demands: Demands) -> list[Sequence[Rows]]:
+        n_rows = self.n_rows
+        budget = _COSTLY_CACHE_BYTES if demands.costly else _CACHE_BYTES
+        cached = not self._once and n_rows * demands.row_bytes <= budget
+        most = min(n_rows // demands.chunk_rows, _PARTIAL_SUM_BYTES // demands.sum_bytes, 64)
+        worth_threads = n_rows * demands.row_bytes > 3 * 2**20
+        n_parts = max(most - most % 2, 2) if worth_threads else 1
+        per_part = -(-n_rows // (n_parts * demands.chunk_rows))
+        size = -(-n_rows // (n_parts * per_part))
+        chunks = [self.rows.take(rows, cached) for rows in row_slices(n_rows, size)]
+        return [chunks[first : first + per_part] for first in range(0, len(chunks), per_part)]
+
+    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+        if demands not in self._plans:
+            self._plans[demands] = self._plan(demands)
+        return add_sums(map_threads(summarise, self._plans[demands]))

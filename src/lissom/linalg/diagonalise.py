@@ -1,0 +1,47 @@
+"""Coordinates in which all the penalties of a term are diagonal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lissom.records import Array
+
+
+def diagonalise(roots: Sequence[Array], size: int) -> tuple[Array, Array, bool]:
+    """N and d (penalties, size) with |root_j N γ|² = Σ d_j γ², and whether that is exact.
+
+    Unpenalised columns of N come last, orthonormal and orthogonal to the others. Any two penalties
+    can be made diagonal together, and so can those of a tensor product. The penalised likelihood
+    then has no large terms that must cancel, whatever the smoothing parameters are.
+    """
+    stacked = np.vstack([np.zeros((0, size)), *roots])
+    if not stacked.size:
+        return np.eye(size), np.zeros((len(roots), size)), True
+    _, singular, right = np.linalg.svd(stacked, full_matrices=len(stacked) < size)
+    rank = np.count_nonzero(singular > 1e-13 * singular[0])
+    columns, diagonals = right.T.copy(), np.zeros((len(roots), size))
+    if len(roots) == 1:
+        diagonals[0, :rank] = singular[:rank] ** 2
+        return columns, diagonals, True
+    whitening = columns[:, :rank] / singular[:rank]
+    # The penalties now add up to the identity. An uneven mix of all but one tells them apart.
+    mix = np.vstack([np.e ** (-0.61 * j) * root @ whitening for j, root in enumerate(roots[:-1])])
+    penalised = whitening @ np.linalg.svd(mix)[2].T
+    exact = True
+    for diagonal, root in zip(diagonals, roots, strict=True):
+        penalty = (root @ penalised).T @ (root @ penalised)
+        diagonal[:rank] = np.where(penalty.diagonal() > 1e-15, penalty.diagonal(), 0)
+        exact &= bool(np.abs(penalty - np.diag(penalty.diagonal())).max() < 1e-6)
+    lengths = np.linalg.norm(penalised, axis=0)
+    columns[:, :rank] = penalised / lengths
+    diagonals[:, :rank] /= lengths**2
+    return columns, diagonals, exact
+
+
+def orthogonal_complement(vector: Array) -> Array:
+    """Z (k, k - 1) with vector @ Z = 0, by one Householder reflection as in a QR factorisation."""
+    reflector = vector.copy()
+    reflector[0] += np.copysign(np.linalg.norm(vector), vector[0])
+    squared = reflector @ reflector
+    identity = np.eye(len(vector))[:, 1:]
+    return identity - np.outer(reflector, 2 * reflector[1:] / squared) if squared else identity
