@@ -1,0 +1,1 @@
+"""Generalized additive models: `gam` and the fit that it returns."""

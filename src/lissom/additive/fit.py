@@ -1,0 +1,241 @@
+"""What `lissom.gam` returns."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lissom.additive import effects
+from lissom.additive.intervals import interval_columns
+from lissom.additive.observed import FittedRows
+from lissom.additive.posterior import Posterior
+from lissom.data.table import Table, with_gaps
+from lissom.design.blocks import Columns
+from lissom.errors import DataError, require_choice
+from lissom.families import Family
+from lissom.fitting.solution import Solution
+from lissom.records import Array, read_only, record, unsaved
+from lissom.results.fit import Fit
+from lissom.results.intervals import interval_table
+from lissom.results.summary import Summary
+from lissom.terms.limits import require_dense
+from lissom.terms.model import Model
+from lissom.terms.response import Response
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SCALES = ("response", "link")
+
+
+@record
+class AdditiveFit(Fit):
+    """A fitted additive model. `extents` has each numeric variable's lowest, middle and top value."""
+
+    formulas: tuple[str, ...]
+    family: Family
+    response: Response
+    model: Model
+    solution: Solution
+    extents: dict[str, tuple[float, float, float]]
+    notes: tuple[str, ...]
+    n_dropped: int
+    library: str
+    rows: FittedRows | None = unsaved()
+
+    @property
+    def n_obs(self) -> int:
+        return self.solution.n_obs
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom of the whole model."""
+        return float(self.solution.edf.sum())
+
+    @property
+    def residual_df(self) -> float:
+        return self.solution.residual_df
+
+    @property
+    def scale(self) -> float:
+        """The residual variance or dispersion; 1 where the family has none."""
+        return self.solution.scale
+
+    @property
+    def scale_df(self) -> float:
+        """The degrees of freedom of t in intervals; infinite where the scale is known."""
+        return max(self.residual_df, 1e-6) if self.family.has_scale else np.inf
+
+    @property
+    def deviance(self) -> float:
+        return self.solution.deviance
+
+    @property
+    def deviance_explained(self) -> float:
+        null = self.solution.null_deviance
+        return 1 - self.deviance / null if null > 0 else np.nan
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.solution.log_likelihood
+
+    @cached_property
+    def n_parameters(self) -> float:
+        """What the AIC counts: the edf corrected for the choice of smoothness, the scale and θ."""
+        from lissom.inference.sp_uncertainty import corrected_edf
+
+        return corrected_edf(self.solution) + self.family.has_scale + self.family.n_parameters
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_parameters - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.n_obs)) * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.converged
+
+    @property
+    def sp(self) -> Array:
+        """The smoothing parameters, named by `sp_names`."""
+        return read_only(self.solution.sp)
+
+    @property
+    def sp_names(self) -> tuple[str, ...]:
+        return self.solution.sp_names
+
+    @property
+    def family_parameters(self) -> dict[str, float]:
+        return self.family.parameters(self.solution.theta)
+
+    @cached_property
+    def coef(self) -> Array:
+        """The coefficients of `design`, named by `coef_names`. An aliased one is zero."""
+        return read_only(self.model.to_coef(self.solution.gamma))
+
+    @property
+    def coef_names(self) -> list[str]:
+        return self.model.coefficient_names
+
+    @cached_property
+    def cov(self) -> Array:
+        """The Bayesian covariance of `coef` at the chosen smoothing parameters."""
+        require_dense("cov", self.model.size, self.model.size)
+        half = self.model.to_coef(self.solution.inverse.full() * self.scale)
+        return read_only(self.model.to_coef(np.ascontiguousarray(half.T)))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior(self.model, self.solution)
+
+    @property
+    def training_rows(self) -> FittedRows:
+        if self.rows is None:
+            raise DataError("A saved additive model holds no training rows. Use predict(data).")
+        return self.rows
+
+    def link_at(self, columns: Columns, n_rows: int, posterior: Posterior | None = None) -> Array:
+        """η (K, n), offsets included, at rows that the model has read."""
+        eta, offsets = (
+            (posterior or self.posterior).mean(columns, n_rows),
+            self.model.offsets(columns),
+        )
+        return eta if offsets is None else eta + offsets
+
+    def _by_row(self, values: Array, kept: Array | None) -> Array:
+        return with_gaps(values[0] if len(values) == 1 else np.ascontiguousarray(values.T), kept)
+
+    def _for_training_rows(self, residuals: bool) -> Array:
+        parts = []
+        for batch in self.training_rows.batches():
+            arguments = self.link_at(batch.rows.columns, len(batch.rows)), self.solution.theta
+            if residuals:
+                parts.append(with_gaps(batch.rows.y - self.family.mean(*arguments), batch.kept))
+            else:
+                parts.append(self._by_row(self.family.predict(*arguments), batch.kept))
+        return read_only(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+    @cached_property
+    def fitted(self) -> Array:
+        """`predict` at each input row, NaN where a row was dropped."""
+        return self._for_training_rows(residuals=False)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The response less its fitted mean at each input row, NaN where a row was dropped."""
+        return self._for_training_rows(residuals=True)
+
+    def read(self, table: Table, exclude: Collection[str]) -> tuple[Posterior, Columns, int, Any]:
+        """The posterior of the terms that count; new data's complete rows, their number and mask."""
+        excluded = self.model.parts_named(exclude or ())
+        columns, kept = self.model.read(table, excluded)
+        n_rows = len(table) if kept is None else int(kept.sum())
+        return self.posterior.without(excluded), columns, n_rows, kept
+
+    def predict(self, new: Any, scale: str = "response", exclude: Collection[str] = ()) -> Array:
+        """The mean, or with `scale="link"` the linear predictor; a column each if there are several.
+
+        Terms named in `exclude` count as zero, and their columns need not be there.
+        """
+        require_choice("scale", scale, SCALES)
+        posterior, columns, n_rows, kept = self.read(Table(new), exclude)
+        eta = self.link_at(columns, n_rows, posterior)
+        return self._by_row(
+            eta if scale == "link" else self.family.predict(eta, self.solution.theta), kept
+        )
+
+    def interval(
+        self,
+        new: Any,
+        level: float = 0.95,
+        kind: str = "confidence",
+        scale: str = "response",
+        exclude: Collection[str] = (),
+    ) -> Any:
+        """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean."""
+        require_choice("kind", kind, ("confidence", "prediction"))
+        require_choice("scale", scale, SCALES)
+        table = Table(new)
+        posterior, columns, n_rows, kept = self.read(table, exclude)
+        eta, variance = posterior.moments(columns, n_rows)
+        if (offsets := self.model.offsets(columns)) is not None:
+            eta += offsets
+        return interval_table(
+            table, kept, *interval_columns(self, eta, variance, level, kind, scale)
+        )
+
+    def design(self, new: Any) -> Array:
+        """The model matrix: `design(new) @ coef` is the linear predictor without offsets."""
+        _, columns, n_rows, kept = self.read(Table(new), ())
+        require_dense("The design", n_rows, self.model.size)
+        return with_gaps(self.model.design(columns, n_rows), kept)
+
+    def effect(self, label: str, at: Any = None, n: int | None = None, level: float = 0.95) -> Any:
+        """One term's contribution to the linear predictor, with its interval.
+
+        The table covers the range of the data with `n` points along each axis, or the points `at`.
+        """
+        part = self.model.part(label)
+        points = effects.effect_points(self, part, at, n)
+        return effects.effect_table(self, effects.effect_at(self, part, points, level))
+
+    @cached_property
+    def _summary(self) -> Summary:
+        from lissom.additive.summary import summarise
+
+        return summarise(self)
+
+    def summary(self) -> Summary:
+        return self._summary
+
+    def plot(
+        self, terms: Sequence[str] | None = None, residuals: bool = False, level: float = 0.95
+    ) -> "Figure":
+        """A panel for each term, or for those named. `residuals` adds partial residuals."""
+        from lissom.additive.term_plots import plot_terms
+
+        return plot_terms(self, terms, residuals, level)

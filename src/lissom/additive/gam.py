@@ -1,0 +1,66 @@
+"""`lissom.gam`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from lissom.additive.autoregression import whitened
+from lissom.additive.fit import AdditiveFit
+from lissom.additive.observed import observe
+from lissom.additive.preparation import Settings, assemble, prepare, with_offsets
+from lissom.data.table import Table
+from lissom.design.rows import MemorySource
+from lissom.families import Family
+from lissom.fitting.fitter import optimise
+from lissom.parallel import serial_blas
+from lissom.terms.specification import specify
+
+
+def gam(
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    family: str | Family | None = None,
+    link: str | None = None,
+    weights: Any = None,
+    method: str = "REML",
+    select: bool = False,
+    gamma: float = 1.0,
+    knots: Mapping[str, Any] | None = None,
+    sp: Sequence[float] | Mapping[str, float] | None = None,
+    rho: float = 0.0,
+    ar_start: Any = None,
+) -> AdditiveFit:
+    """Fit a generalized additive model, from a formula that means what it means in R's mgcv.
+
+    Args:
+        formula: Such as `"wage ~ s(age) + education"`; a list for several linear predictors.
+        data: A pandas, polars or Arrow table, or a dict of columns.
+        family: A name, or an object from `lissom.families`. The default is `"gaussian"` or, for a
+            boolean or two-level response, `"binomial"`.
+        link: The family's usual link by default.
+        weights: Precision weights: a column's name, or values.
+        method: What chooses the smoothness: `"REML"`, `"ML"` or `"GCV"`.
+        select: Also penalise each smooth's straight part, so that it can vanish.
+        gamma: Above 1 for smoother fits; it divides the effective number of rows.
+        knots: Knots by variable, such as `{"hour": [0, 24]}` for the ends of a cycle.
+        sp: Smoothing parameters, in order or by name. A negative one is chosen from the data.
+        rho: The AR(1) correlation of the errors of neighbouring rows, for the Gaussian family.
+        ar_start: Where series begin: a boolean column, or a label that changes there.
+    """
+    settings, table = Settings(method, select, gamma, knots, sp), Table(data)
+    with serial_blas():
+        specification = specify(formula, table, weights)
+        observed = observe(specification, table, family, link, weights)
+        chosen = observed.family
+        specification = specification.for_predictors(chosen.n_predictors, chosen.name)
+        rows, notes = with_offsets(observed.rows, specification), []
+        if rho:
+            rows = whitened(rows, observed, table, rho, ar_start)
+            notes.append(
+                f"Errors are AR(1) with rho = {rho:g}; the deviance is of the innovations."
+            )
+        source = MemorySource(rows, once=chosen.is_quadratic)
+        prepared = prepare(specification, observed, source, rows, settings)
+    with serial_blas() if prepared.problem.has_small_matrices else nullcontext():
+        return assemble(prepared, optimise(prepared.problem), tuple(notes))

@@ -1,0 +1,86 @@
+"""Linear predictors and their variances at any rows: the one path from a fit to its predictions."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lissom.design.blocks import Columns
+from lissom.design.layout import wants_compiled
+from lissom.design.model_matrix import ModelMatrix
+from lissom.fitting.solution import Solution
+from lissom.linalg.arrow import Arrow
+from lissom.parallel import map_threads, row_slices
+from lissom.records import Array
+from lissom.terms.model import Model, Part
+
+
+@dataclass(frozen=True, eq=False)
+class _Route:
+    matrix: ModelMatrix
+    posterior: "Posterior"
+
+    @cached_property
+    def raw_gamma(self) -> list[Array]:
+        return self.matrix.raw_vectors(self.posterior.solution.gamma)
+
+    @cached_property
+    def raw_covariance(self) -> list[Array]:
+        return self.matrix.raw_matrices(self.posterior.covariance)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Of the sum of the parts `kept` (None: all), without offsets."""
+
+    model: Model
+    solution: Solution
+    kept: Collection[Part] | None = None
+    _routes: dict[bool, _Route] = field(default_factory=dict)
+
+    @cached_property
+    def covariance(self) -> Arrow:
+        """Those entries of γ's covariance that a row's variance needs."""
+        return self.solution.inverse.pattern().scaled(self.solution.scale)
+
+    def only(self, kept: Collection[Part]) -> "Posterior":
+        return Posterior(self.model, self.solution, kept)
+
+    def without(self, excluded: Collection[Part]) -> "Posterior":
+        kept = [part for part in self.model.parts.values() if part not in excluded]
+        return self.only(kept) if excluded else self
+
+    def _route(self, n_rows: int) -> _Route:
+        compiled = wants_compiled(n_rows, self.model.size)
+        if compiled not in self._routes:
+            matrix = self.model.matrix(compiled)
+            matrix = matrix if self.kept is None else self.model.keeping(matrix, self.kept)
+            self._routes[compiled] = _Route(matrix, self)
+        return self._routes[compiled]
+
+    def _evaluate(self, columns: Columns, n_rows: int, with_variance: bool) -> tuple[Array, Array]:
+        route, count = self._route(n_rows), len(self.model.predictors)
+        raw_gamma, raw_covariance = route.raw_gamma, route.raw_covariance if with_variance else None
+        eta, variance = np.empty((count, n_rows)), np.empty((count, count, n_rows * with_variance))
+
+        def fill(rows: slice) -> None:
+            own = {key: values[rows] for key, values in columns.items()}
+            chunk = route.matrix.chunk(lambda encoder: encoder.encode(own, rows.stop - rows.start))
+            eta[:, rows] = chunk.times(raw_gamma)
+            if raw_covariance is not None:
+                variance[:, :, rows] = chunk.quadratic(raw_covariance)
+
+        map_threads(fill, row_slices(n_rows, route.matrix.demands.chunk_rows))
+        return eta, variance
+
+    def mean(self, columns: Columns, n_rows: int) -> Array:
+        """η (K, n)"""
+        return self._evaluate(columns, n_rows, False)[0]
+
+    def moments(self, columns: Columns, n_rows: int) -> tuple[Array, Array]:
+        """η (K, n) and each row's covariance of it (K, K, n)."""
+        eta, variance = self._evaluate(columns, n_rows, True)
+        for k in range(len(eta)):
+            np.maximum(variance[k, k], 0, out=variance[k, k])
+        return eta, variance

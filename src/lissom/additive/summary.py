@@ -1,0 +1,84 @@
+"""An additive model's summary, laid out as R's is."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtr, stdtr
+
+from lissom.inference.smooth_tests import smooth_tests
+from lissom.records import Array
+from lissom.results.summary import Summary
+
+if TYPE_CHECKING:
+    from lissom.additive.fit import AdditiveFit
+
+
+def coefficient_table(fit: "AdditiveFit") -> dict[str, Any]:
+    """Wald tests of the parametric coefficients. An aliased one is NaN, as in R."""
+    model, solution = fit.model, fit.solution
+    placed = [each for each in model.placed if each.term.kind == "parametric"]
+    in_gamma, in_coef = (
+        np.r_[0:0, *(getattr(p, form) for p in placed)] for form in ("gamma", "coef")
+    )
+    selection = np.zeros((model.size, len(in_gamma)))
+    selection[in_gamma, np.arange(len(in_gamma))] = 1
+    to_coef = model.to_coef(selection)[in_coef]
+    covariance = solution.inverse.corner[np.ix_(in_gamma, in_gamma)] * solution.scale
+    aliased = np.isin(in_gamma, solution.aliased)
+    estimate: Array = np.where(aliased, np.nan, fit.coef[in_coef])
+    se = np.where(aliased, np.nan, np.sqrt(np.sum(to_coef @ covariance * to_coef, axis=1).clip(0)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / se
+    below = -np.abs(statistic)
+    return {
+        "term": [name for each in placed for name in each.term.names],
+        "estimate": estimate,
+        "se": se,
+        "statistic": statistic,
+        "p_value": 2 * (stdtr(fit.scale_df, below) if fit.family.has_scale else ndtr(below)),
+    }
+
+
+def smooth_table(fit: "AdditiveFit") -> dict[str, Any]:
+    parts = [part for part in fit.model.parts.values() if part.placed.term.kind != "parametric"]
+    tests = smooth_tests(fit.solution, [part.gamma for part in parts], fit.family.has_scale)
+    return {
+        "term": [part.label for part in parts],
+        "edf": np.array([fit.solution.edf[part.gamma].sum() for part in parts]),
+        "ref_df": np.array([test.reference_df for test in tests]),
+        "statistic": np.array([test.statistic for test in tests]),
+        "p_value": np.array([test.p_value for test in tests]),
+    }
+
+
+def summarise(fit: "AdditiveFit") -> Summary:
+    solution, family, smooths = fit.solution, fit.family, smooth_table(fit)
+    facts: dict[str, Any] = {
+        "Formula": "; ".join(" ".join(text.split()) for text in fit.formulas),
+        "Family": f"{family.name} ({family.link_name} link)",
+        "Rows": fit.n_obs,
+        "Degrees of freedom": fit.edf,
+    }
+    if not np.isnan(fit.deviance_explained):
+        facts["Deviance explained"] = f"{fit.deviance_explained:.1%}"
+        if family.name == "gaussian" and fit.scale > 0:
+            has_intercept = fit.model.predictors[0].terms[0].variables == []
+            spread = solution.null_deviance / max(fit.n_obs - has_intercept, 1)
+            facts["Adjusted R-squared"] = 1 - fit.scale / spread
+    if fit.n_dropped:
+        facts["Rows dropped"] = fit.n_dropped
+    if len(fit.response.levels) == 2 and len(family.output_names()) == 1:
+        facts["Probability of"] = fit.response.levels[1]
+    if family.has_scale:
+        facts["Scale"] = fit.scale
+    if fit.family_parameters:
+        facts["Family parameters"] = fit.family_parameters
+    if family.has_likelihood:
+        facts["AIC"] = fit.aic
+    if solution.chosen.any():
+        known_scale = solution.method == "GCV" and not family.has_scale
+        facts["UBRE" if known_scale else solution.method] = solution.criterion
+    plain = "Linear model" if family.is_quadratic else "Generalized linear model"
+    title = "Generalized additive model" if smooths["term"] else plain
+    tables = {"coefficients": coefficient_table(fit), "smooths": smooths}
+    return Summary(title, facts, tables, fit.notes, fit.library)

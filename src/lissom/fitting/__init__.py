@@ -1,0 +1,1 @@
+"""The one fitter: penalised likelihood, and the criteria that choose the smoothing."""

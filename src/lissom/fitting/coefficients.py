@@ -1,0 +1,83 @@
+"""Newton's method for the coefficients at fixed smoothing parameters (penalised IRLS)."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from lissom.fitting.criteria import Evaluation
+from lissom.fitting.likelihood import Expansion, Point
+from lissom.fitting.start import Setting
+from lissom.linalg.arrow import Arrow, NotPositiveDefinite
+from lissom.records import Array
+
+_MOST_STEPS = 60
+_MOST_HALVINGS = 30
+
+
+class NoProgress(ArithmeticError):
+    """No step could be found that lowers the penalised loss."""
+
+
+def evaluate(setting: Setting, expansion: Expansion, x: Array) -> Evaluation:
+    """The criterion, with the Hessian made positive definite if it is not."""
+    criterion = setting.criterion
+    if criterion.estimates_scale and expansion.point.log_scale is None:
+        x = x.copy()
+        x[criterion.n_free] = math.log(
+            2 * (expansion.loss + criterion.least_loss) / criterion.n_rows
+        )
+    try:
+        return criterion.at(expansion, x)
+    except NotPositiveDefinite:
+        if expansion.curvature == "observed" and not setting.likelihood.family.is_canonical:
+            return evaluate(setting, setting.likelihood.expand(expansion.point, "expected"), x)
+    hessian = expansion.hessian
+    sizes = np.abs(hessian.corner.diagonal())
+    for ridge in 10.0 ** np.arange(-13, 2, 2):  # where rounding, or separation, makes it singular
+        corner = hessian.corner + np.diag(ridge * (sizes + 1e-12 * sizes.max() + 1e-200))
+        try:
+            return criterion.at(replace(expansion, hessian=replace(hessian, corner=corner)), x)
+        except NotPositiveDefinite:
+            continue
+    raise NoProgress
+
+
+def descend(
+    setting: Setting,
+    base: Expansion,
+    target: Point,
+    penalty: Array,
+    slack: float,
+    along: Arrow | None = None,
+) -> Expansion:
+    """The expansion at the target, or on the way there if the penalised loss is worse than base's."""
+    start = base.point.gamma
+    ceiling = base.loss + penalty @ start**2 / 2 + slack + 1e-13 * abs(base.loss)
+    if (turn := target.theta - base.point.theta).any():
+        ceiling += abs(base.gradient[len(start) :] @ turn) + abs(turn @ base.theta_hessian @ turn)
+        ceiling += 0.5 * abs(base.loss) * np.abs(turn).max()
+    gamma = target.gamma
+    for _ in range(_MOST_HALVINGS):
+        trial = setting.likelihood.expand(replace(target, gamma=gamma), along=along)
+        if trial.loss + penalty @ gamma**2 / 2 <= ceiling < math.inf:
+            return trial
+        gamma = start + (gamma - start) / (2 if trial.loss < 10 * abs(ceiling) else 4)
+    raise NoProgress
+
+
+def step_to(setting: Setting, base: Expansion, target: Evaluation, sloped: bool) -> Evaluation:
+    """One pass, at the fit that `target` predicts. `sloped` asks for the exact gradient too."""
+    along = target.sensitivity() if sloped and math.isfinite(target.value) else None
+    slack = 1e-5 * target.unit + 100 * setting.criterion.least_loss
+    expansion = descend(setting, base, target.point, target.penalty, slack, along)
+    return evaluate(setting, expansion, target.x)
+
+
+def settle(setting: Setting, current: Evaluation, tolerance: float, sloped: bool) -> Evaluation:
+    """Steps until one promises to gain less log likelihood than `tolerance`."""
+    for _ in range(_MOST_STEPS):
+        if current.decrement <= tolerance * current.unit + 10 * setting.criterion.least_loss:
+            break
+        current = step_to(setting, current.expansion, current, sloped)
+    return current

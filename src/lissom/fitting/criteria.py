@@ -1,0 +1,247 @@
+"""REML, ML and GCV with their derivatives, given one expansion of the likelihood.
+
+A criterion is a function of x = (log λ, log φ, θ), in units of log likelihood, that needs no pass
+over the data. It is exact for a Gaussian model. For other families it has the value and the
+gradient of the true criterion (Wood 2011) at the point of expansion, once γ has converged there.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lissom.fitting.likelihood import Expansion, Point
+from lissom.fitting.smoothing import Smoothing
+from lissom.linalg.arrow import Arrow, ArrowInverse
+from lissom.records import Array
+
+METHODS = ("REML", "ML", "GCV")
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    """`inflation` is mgcv's gamma. `least_loss` is what rounding leaves of a perfect fit."""
+
+    method: str
+    smoothing: Smoothing
+    n_rows: int
+    has_scale: bool
+    n_unpenalised: int
+    inflation: float = 1.0
+    least_loss: float = 0.0
+
+    @cached_property
+    def n_free(self) -> int:
+        return int(self.smoothing.free.sum())
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether log φ is part of x."""
+        return self.has_scale and self.method != "GCV"
+
+    def penalty(self, x: Array) -> Array:
+        return self.smoothing.values(x[: self.n_free]) @ self.smoothing.diagonals
+
+    def at(self, expansion: Expansion, x: Array) -> "Evaluation":
+        kind = _Prediction if self.method == "GCV" else _Laplace
+        return kind(self, expansion, x)
+
+
+class Evaluation:
+    """The penalised fit γ(x) of the expansion, and a criterion there. May raise NotPositiveDefinite.
+
+    Derivatives are taken in z = (log λ, θ), the parts of x that move γ.
+    """
+
+    value: float
+
+    def __init__(self, criterion: Criterion, expansion: Expansion, x: Array) -> None:
+        self.criterion, self.expansion, self.x = criterion, expansion, x
+        smoothing, start, size = criterion.smoothing, expansion.point, len(expansion.point.gamma)
+        values = smoothing.values(x[: criterion.n_free])
+        self.penalty = values @ smoothing.diagonals
+        self.parts = values[smoothing.free, None] * smoothing.diagonals[smoothing.free]
+        self.theta = x[len(x) - len(start.theta) :]
+        self.inverse: ArrowInverse = expansion.hessian.inverse(self.penalty)
+
+        turn = self.theta - start.theta
+        gradient = expansion.gradient[:size] + expansion.mixed @ turn
+        residual = gradient + self.penalty * start.gamma
+        # Solving for γ itself, not for the step, keeps it accurate where a penalty is huge.
+        self.gamma = self.inverse.times(expansion.hessian.times(start.gamma) - gradient)
+        self.gamma -= self.inverse.times(self._residual(gradient))
+        step = self.gamma - start.gamma
+        self.decrement = max(-float(residual @ step) / 2, 0.0)
+        self.moves = np.append(step, turn)
+        bend = expansion.theta_hessian @ turn
+        loss = expansion.loss + (expansion.gradient[size:] + bend / 2) @ turn
+        loss += (gradient + expansion.hessian.times(step) / 2) @ step
+        self.loss = max(float(loss), 0.0) + self.floor if criterion.has_scale else float(loss)
+        self.theta_slope = expansion.gradient[size:] + bend + step @ expansion.mixed
+        self.penalised_loss = self.loss + float(self.penalty @ self.gamma**2) / 2
+
+    def _residual(self, gradient: Array) -> Array:
+        step = self.gamma - self.expansion.point.gamma
+        return gradient + self.expansion.hessian.times(step) + self.penalty * self.gamma
+
+    @property
+    def floor(self) -> float:
+        """The part of the loss that may be rounding error."""
+        return self.criterion.least_loss + 1e-14 * abs(self.expansion.loss)
+
+    @property
+    def unit(self) -> float:
+        """About φ: a loss over this is a log likelihood."""
+        return 2 * self.penalised_loss / self.criterion.n_rows if self.criterion.has_scale else 1.0
+
+    @property
+    def point(self) -> Point:
+        criterion = self.criterion
+        if criterion.estimates_scale:
+            return Point(self.gamma, self.theta, float(self.x[criterion.n_free]))
+        return Point(self.gamma, self.theta, math.log(self.unit) if criterion.has_scale else None)
+
+    @cached_property
+    def _pulls(self) -> Array:
+        """B (P, z), with dγ/dz = -VB."""
+        return np.hstack([(self.parts * self.gamma).T, self.expansion.mixed])
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """dγ/dz"""
+        return -self.inverse.times(self._pulls)
+
+    def _linear(self, weights: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian in z of weights'γ."""
+        count, solved = len(self.parts), self.inverse.times(weights)
+        gradient = -solved @ self._pulls
+        half = np.zeros((len(gradient), len(gradient)))
+        half[:count] = -(self.parts * solved) @ self.jacobian
+        half[range(count), range(count)] += gradient[:count] / 2
+        return gradient, half + half.T
+
+    @property
+    def drift(self) -> float:
+        """What the criterion gains because the weights W move with γ and θ."""
+        return 0.0 if self.expansion.slope is None else float(self.expansion.slope @ self.moves)
+
+    def _add_drift(self, gradient: Array, hessian: Array) -> None:
+        if (slope := self.expansion.slope) is not None:
+            first, second = self._linear(slope[: len(self.gamma)])
+            first[len(self.parts) :] += slope[len(self.gamma) :]
+            gradient += first
+            hessian += second
+
+    def derivatives(self) -> tuple[Array, Array]:
+        """The gradient and the Hessian in x."""
+        raise NotImplementedError
+
+    def sensitivity(self) -> Arrow:
+        """The criterion's derivative in X'WX."""
+        raise NotImplementedError
+
+
+class _Laplace(Evaluation):
+    """(Q/φ + normaliser)/κ + ½ log|H + S| - ½ log|S|₊ - ½ M log φ, with Q the penalised loss.
+
+    REML integrates over all of γ, of which M are unpenalised; ML over the penalised ones only.
+    """
+
+    def __init__(self, criterion: Criterion, expansion: Expansion, x: Array) -> None:
+        super().__init__(criterion, expansion, x)
+        penalised = criterion.smoothing.penalised
+        self.integrated, self.flat = self.inverse, criterion.n_unpenalised
+        self.covered: Array | slice = slice(None)
+        if criterion.method == "ML":
+            corner = len(expansion.hessian.corner)
+            self.covered = np.append(penalised[:corner], np.ones(len(penalised) - corner, bool))
+            within = expansion.hessian.within(penalised[:corner])
+            self.integrated, self.flat = within.inverse(self.penalty[self.covered]), 0
+        self.log_scale = float(x[criterion.n_free]) if criterion.has_scale else 0.0
+        self.precision = math.exp(-self.log_scale) / criterion.inflation
+        value = self.penalised_loss * self.precision + self.drift - self.flat / 2 * self.log_scale
+        value += (self.integrated.log_determinant - np.log(self.penalty[penalised]).sum()) / 2
+        if normaliser := expansion.normaliser:
+            start = expansion.point
+            self.away = np.append(self.log_scale - (start.log_scale or 0), self.theta - start.theta)
+            rise = (normaliser.gradient + normaliser.hessian @ self.away / 2) @ self.away
+            value += (normaliser.value + rise) / criterion.inflation
+        self.value = float(value)
+
+    def derivatives(self) -> tuple[Array, Array]:
+        criterion, parts, count = self.criterion, self.parts, len(self.parts)
+        slopes = np.append(parts @ self.gamma**2 / 2, self.theta_slope) * self.precision
+        hessian = self._pulls.T @ self.jacobian * self.precision
+        hessian[count:, count:] += self.expansion.theta_hessian * self.precision
+        gradient = slopes.copy()
+        if count:
+            shares = parts / np.where(self.penalty > 0, self.penalty, 1)
+            covered = parts[:, self.covered]
+            gradient[:count] += (covered @ self.integrated.diagonal() - shares.sum(axis=1)) / 2
+            traces = shares @ shares.T - self.integrated.pair_traces(covered)
+            hessian[:count, :count] += traces / 2 + np.diag(gradient[:count])
+        self._add_drift(gradient, hessian)
+        if criterion.has_scale:
+            order = [*range(count), len(slopes), *range(count, len(slopes))]
+            fit = self.penalised_loss * self.precision
+            gradient = np.append(gradient, -fit - self.flat / 2)[order]
+            bordered = np.full((len(order), len(order)), fit)
+            bordered[:-1, :-1], bordered[-1, :-1], bordered[:-1, -1] = hessian, -slopes, -slopes
+            hessian = bordered[order][:, order]
+        if normaliser := self.expansion.normaliser:
+            own = slice(not criterion.has_scale, None)
+            slope = normaliser.gradient + normaliser.hessian @ self.away
+            gradient[count:] += slope[own] / criterion.inflation
+            hessian[count:, count:] += normaliser.hessian[own, own] / criterion.inflation
+        return gradient, hessian
+
+    def sensitivity(self) -> Arrow:
+        pattern = self.integrated.pattern()
+        if isinstance(self.covered, np.ndarray):
+            pattern = pattern.spread(self.covered[: len(self.inverse.corner)])
+        return pattern.scaled(0.5)
+
+
+class _Prediction(Evaluation):
+    """GCV, as n/2 log(D / (n - κτ)²), or with a known scale UBRE, as D/2 + κτ. τ is the edf."""
+
+    def __init__(self, criterion: Criterion, expansion: Expansion, x: Array) -> None:
+        super().__init__(criterion, expansion, x)
+        n, inflation = criterion.n_rows, criterion.inflation
+        pinned = np.count_nonzero(~criterion.smoothing.penalised) - criterion.n_unpenalised
+        self.edf = len(self.gamma) - pinned - float(self.penalty @ self.inverse.diagonal())
+        spare = n - inflation * self.edf
+        if not criterion.has_scale:
+            self.value, self.rates = self.loss + inflation * self.edf, (1.0, 0.0, inflation, 0.0)
+        elif spare <= 0:
+            self.value, self.rates = math.inf, (0.0, 0.0, 0.0, 0.0)
+        else:
+            self.value = n / 2 * math.log(self.loss) - n * math.log(spare)
+            per_edf = n * inflation / spare
+            self.rates = (n / 2 / self.loss, -n / 2 / self.loss, per_edf, per_edf**2 / n)
+        self.value += self.drift
+
+    @cached_property
+    def _shrunk(self) -> Array:
+        """VSV"""
+        return (self.inverse.corner * self.penalty) @ self.inverse.corner
+
+    def derivatives(self) -> tuple[Array, Array]:
+        covariance, jacobian = self.inverse.corner, self.jacobian
+        loss_first, loss_second = self._linear(-self.penalty * self.gamma)
+        loss_second += jacobian.T @ self.expansion.hessian.times(jacobian)
+        frequentist = covariance @ self.expansion.hessian.corner @ covariance
+        edf_first = -self.parts @ frequentist.diagonal()
+        edf_second = np.diag(edf_first) + 2 * self.parts @ (covariance * frequentist) @ self.parts.T
+        per_loss, loss_bend, per_edf, edf_bend = self.rates
+        gradient = per_loss * loss_first + per_edf * edf_first
+        hessian = per_loss * loss_second + per_edf * edf_second
+        hessian += edf_bend * np.outer(edf_first, edf_first)
+        if loss_bend:
+            hessian += np.outer(loss_bend * loss_first, loss_first / self.loss)
+        self._add_drift(gradient, hessian)
+        return gradient, hessian
+
+    def sensitivity(self) -> Arrow:
+        return Arrow(self.rates[2] * self._shrunk)

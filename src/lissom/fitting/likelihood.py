@@ -1,0 +1,187 @@
+"""The only passes over the data: a likelihood's expansion at a point, and its closing totals."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from lissom.design.model_matrix import ModelMatrix
+from lissom.design.rows import Rows, Source, Sums
+from lissom.families.base import Family, Normaliser
+from lissom.linalg.arrow import Arrow
+from lissom.records import Array
+
+# "start" stands for the least-squares regression of the family's first guess at η.
+Curvature: TypeAlias = Literal["observed", "expected", "start"]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Coefficients, the family's extra parameters, and log φ if it has been estimated yet."""
+
+    gamma: Array
+    theta: Array
+    log_scale: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The loss to second order in (γ, θ) about a point.
+
+    `slope` is the derivative in (γ, θ) of tr(G X'WX), for the G that was asked for: the way in
+    which the criterion feels that the weights W move with the fit.
+    """
+
+    point: Point
+    loss: float
+    gradient: Array  # (P + q,)
+    hessian: Arrow  # in γ
+    mixed: Array  # (P, q)
+    theta_hessian: Array  # (q, q)
+    normaliser: Normaliser | None
+    slope: Array | None
+    curvature: Curvature
+    mean_response: float
+
+
+def _add_normaliser(sums: Sums, family: Family, rows: Rows, point: Point) -> None:
+    part = family.normaliser(rows.y, rows.w, point.log_scale or 0.0, point.theta)
+    for name in ("value", "gradient", "hessian"):
+        sums["normaliser", name] = sums.get(("normaliser", name), 0.0) + getattr(part, name)
+
+
+def _normaliser(sums: Sums) -> Normaliser | None:
+    if ("normaliser", "value") not in sums:
+        return None
+    return Normaliser(*(sums["normaliser", name] for name in ("value", "gradient", "hessian")))
+
+
+@dataclass(frozen=True, eq=False)
+class _ExpansionPass:
+    matrix: ModelMatrix
+    family: Family
+    point: Point
+    curvature: Curvature
+    raw_gamma: Sequence[Array]
+    raw_along: Sequence[Array] | None
+    normalised: bool
+
+    def __call__(self, chunks: Iterable[Rows]) -> Sums:
+        matrix, family, theta = self.matrix, self.family, self.point.theta
+        count, extra = len(matrix.layouts), len(theta)
+        sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2)}
+        for name in ["gradient", *range(extra), *["slope"] * (self.raw_along is not None)]:
+            sums |= matrix.zero_vector(name)
+        sums |= {"theta": np.zeros((extra + 2, extra))}
+        for rows in chunks:
+            y, w, chunk = rows.y, rows.w, matrix.chunk(rows.design)
+            eta = chunk.times(self.raw_gamma, rows.offsets)
+            if self.normalised:
+                _add_normaliser(sums, family, rows, self.point)
+            if self.curvature == "start":
+                guess = family.start(y, w)[0]
+                weights = family.expected_hessian(y, guess, w, theta)
+                chunk.add_gram(weights, sums)
+                chunk.add_transposed_times((weights * (eta - guess)).sum(axis=1), sums, "gradient")
+                continue
+            loss = family.loss(y, eta, w, theta)
+            sums["loss"] += loss.value
+            if not np.isfinite(loss.value):
+                continue
+            observed = self.curvature == "observed"
+            weights = loss.hessian if observed else family.expected_hessian(y, eta, w, theta)
+            chunk.add_gram(weights, sums)
+            chunk.add_transposed_times(loss.gradient, sums, "gradient")
+            if not family.is_quadratic:
+                sums["response"] += (w @ y, w.sum())
+            if extra:
+                sums["theta"][:extra] += loss.hessian[count:, count:].sum(axis=2)
+                sums["theta"][extra] += loss.gradient[count:].sum(axis=1)
+            for j in range(extra):
+                chunk.add_transposed_times(loss.hessian[count + j], sums, j)
+            if self.raw_along is not None:
+                slope = family.hessian_slope(y, eta, w, theta, chunk.quadratic(self.raw_along))
+                chunk.add_transposed_times(slope, sums, "slope")
+                sums["theta"][extra + 1] += slope[count:].sum(axis=1)
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """What the summary needs of the fitted rows. `information` gives the standard errors."""
+
+    information: Arrow
+    loss: float
+    deviance: float
+    scale_sums: Array
+    normaliser: Normaliser
+    extreme_rows: int  # whose weight has all but vanished, as under separation
+
+
+def _closing_pass(
+    matrix: ModelMatrix, family: Family, point: Point, raw: Sequence[Array], chunks: Iterable[Rows]
+) -> Sums:
+    sums = matrix.zero_gram() | {"loss": 0.0, "deviance": 0.0, "scale": np.zeros(2), "extreme": 0}
+    for rows in chunks:
+        chunk = matrix.chunk(rows.design)
+        arguments = rows.y, chunk.times(raw, rows.offsets), rows.w, point.theta
+        loss = family.loss(*arguments)
+        expected = family.uses_expected_hessian and not family.is_canonical
+        weights = family.expected_hessian(*arguments) if expected else loss.hessian
+        chunk.add_gram(weights, sums)
+        sums["loss"] += loss.value
+        sums["deviance"] += family.deviance(*arguments).sum()
+        for k in range(len(matrix.layouts)):
+            sums["extreme"] += np.count_nonzero(weights[k, k] < 1e-5 * rows.w)
+        if family.has_scale:
+            sums["scale"] += family.scale_sums(*arguments)
+        _add_normaliser(sums, family, rows, point)
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    source: Source
+    matrix: ModelMatrix
+    family: Family
+
+    def pinning(self, pinned: Array) -> "Likelihood":
+        return replace(self, matrix=self.matrix.pinning(pinned))
+
+    def expand(
+        self, point: Point, curvature: Curvature = "observed", along: Arrow | None = None
+    ) -> Expansion:
+        """One pass. `along` is the G of `Expansion.slope`."""
+        matrix, family, extra = self.matrix, self.family, len(point.theta)
+        normalised = point.log_scale is not None if family.has_scale else extra > 0
+        raw_along = None if along is None else matrix.raw_matrices(along)
+        raw_gamma = matrix.raw_vectors(point.gamma)
+        each = _ExpansionPass(matrix, family, point, curvature, raw_gamma, raw_along, normalised)
+        sums = self.source.total(each, matrix.demands)
+        mixed = np.reshape([matrix.vector(sums, j) for j in range(extra)], (extra, matrix.size))
+        slope = (
+            None if along is None else np.append(matrix.vector(sums, "slope"), sums["theta"][-1])
+        )
+        return Expansion(
+            point,
+            float(sums["loss"]),
+            np.append(matrix.vector(sums, "gradient"), sums["theta"][extra]),
+            matrix.gram(sums),
+            mixed.T,
+            sums["theta"][:extra],
+            _normaliser(sums),
+            slope,
+            curvature,
+            sums["response"][0] / (sums["response"][1] or 1),
+        )
+
+    def totals(self, point: Point) -> Totals:
+        matrix = self.matrix
+        each = partial(_closing_pass, matrix, self.family, point, matrix.raw_vectors(point.gamma))
+        sums = self.source.total(each, matrix.demands)
+        normaliser = _normaliser(sums)
+        assert normaliser is not None
+        loss, deviance = float(sums["loss"]), float(sums["deviance"])
+        return Totals(matrix.gram(sums), loss, deviance, sums["scale"], normaliser, sums["extreme"])

@@ -1,0 +1,91 @@
+"""Newton's method within a box, for criteria that go flat as a log smoothing parameter runs off."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lissom.fitting.criteria import Evaluation
+from lissom.linalg.arrow import NotPositiveDefinite
+from lissom.records import Array
+
+_MOST_STEPS = 200
+_LONGEST_STEP = 5.0
+_FLAT = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """`value`, `gradient` and `hessian` include the added quadratic."""
+
+    evaluation: Evaluation
+    value: float
+    gradient: Array
+    hessian: Array
+    converged: bool
+
+
+def _direction(gradient: Array, hessian: Array, n_smoothing: int) -> tuple[Array, Array]:
+    """Newton's step with the eigenvalues made positive (Wood 2011), and a bolder one.
+
+    Where the criterion is like a + b·exp(∓x), Newton's steps all have length one. The bolder step
+    goes at once to where it is flat or, coming from there, to where it begins to matter.
+    """
+    curvature = hessian.diagonal()
+    scale = 1 / np.sqrt(np.maximum(np.abs(curvature), 0.1 * np.abs(gradient)))
+    values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
+    step = -scale * (vectors @ ((scale * gradient) @ vectors / np.maximum(np.abs(values), 1e-7)))
+    step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
+    size = np.abs(gradient)
+    creeping = (size < 0.03) & (np.abs(np.abs(curvature) - size) < 0.12 * size)
+    creeping[n_smoothing:] = False
+    if not creeping.any():
+        return step, step
+    leaps = np.log(np.where(curvature > 0, 2 * size / _FLAT, 0.1 / size))
+    return step, np.where(creeping, -np.sign(gradient) * np.maximum(leaps, 1), step)
+
+
+def minimise(
+    evaluate: Callable[[Array], Evaluation],
+    first: Evaluation,
+    lowest: Array,
+    highest: Array,
+    added: Array | None = None,
+    tolerance: float = 1e-12,
+) -> Minimum:
+    """Minimises the criterion plus ½ (x - x₀)' added (x - x₀), from x₀ = first.x."""
+    added = np.zeros((len(first.x), len(first.x))) if added is None else added
+    current, value = first, first.value
+    noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
+    for _ in range(_MOST_STEPS):
+        x = current.x
+        gradient, hessian = current.derivatives()
+        gradient, hessian = gradient + added @ (x - first.x), hessian + added
+        # On a plateau the gradient is tiny, but it still shows a way down if it is concave there.
+        moving = np.abs(gradient) > np.where(hessian.diagonal() > 0, _FLAT, 1e-11)
+        moving &= np.where(gradient > 0, x > lowest, x < highest)
+        if not moving.any():
+            return Minimum(current, value, gradient, hessian, True)
+        n_smoothing = int(moving[: current.criterion.n_free].sum())
+        plain, bold = _direction(gradient[moving], hessian[moving][:, moving], n_smoothing)
+        promised = -float(gradient[moving] @ plain)
+        if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
+            return Minimum(current, value, gradient, hessian, True)
+        steps = [bold] * (bold is not plain) + [plain / 2**halving for halving in range(12)]
+        for step in steps:
+            trial_x = x.copy()
+            trial_x[moving] += step
+            trial_x = np.clip(trial_x, lowest, highest)
+            try:
+                trial = evaluate(trial_x)
+            except NotPositiveDefinite:
+                continue
+            trial_value = trial.value + (trial_x - first.x) @ added @ (trial_x - first.x) / 2
+            if trial_value <= value + noise:
+                break
+        else:
+            return Minimum(current, value, gradient, hessian, promised < 1e-3 + 100 * noise)
+        if promised < noise and trial_value >= value and np.abs(bold).max() < 2:
+            return Minimum(trial, trial_value, gradient, hessian, True)
+        current, value = trial, trial_value
+    return Minimum(current, value, gradient, hessian, promised < 1e-6 + noise)

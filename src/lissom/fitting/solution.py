@@ -1,0 +1,174 @@
+"""What a fit keeps of the optimum: coefficients, covariance, degrees of freedom and totals."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from lissom.families.base import Family, Normaliser
+from lissom.fitting.criteria import Evaluation
+from lissom.fitting.fitter import Optimum
+from lissom.fitting.likelihood import Point, Totals
+from lissom.fitting.null_model import null_deviance
+from lissom.fitting.shapes import hold_shapes
+from lissom.fitting.start import Problem
+from lissom.linalg.arrow import Arrow, ArrowInverse, NotPositiveDefinite
+from lissom.records import Array, record
+
+
+@record
+class Solution:
+    """In the coordinates γ. The posterior covariance is `scale` times `inverse`, which is (H + S)⁻¹.
+
+    `information` is H without a grouped term's rows. `sp_hessian` is the criterion's Hessian in the
+    log of those `sp` that were `chosen`.
+    """
+
+    gamma: Array
+    theta: Array
+    inverse: ArrowInverse
+    information: Array
+    aliased: Array
+    edf: Array
+    sp_names: tuple[str, ...]
+    sp: Array
+    chosen: Array
+    penalty_diagonals: Array
+    sp_hessian: Array
+    scale: float
+    deviance: float
+    null_deviance: float
+    log_likelihood: float
+    criterion: float
+    method: str
+    n_obs: int
+    converged: bool
+    extreme_rows: int
+
+    @property
+    def penalty(self) -> Array:
+        """The diagonal of S."""
+        return self.sp @ self.penalty_diagonals
+
+    @property
+    def residual_df(self) -> float:
+        return self.n_obs - float(self.edf.sum())
+
+
+def _totals_of_quadratic(best: Evaluation, point: Point) -> Totals:
+    """No further pass is needed."""
+    expansion = best.expansion
+    step = point.gamma - expansion.point.gamma
+    loss = max(expansion.loss + (expansion.gradient + expansion.hessian.times(step) / 2) @ step, 0)
+    assert expansion.normaliser is not None
+    moved = (point.log_scale or 0) - (expansion.point.log_scale or 0)
+    value = expansion.normaliser.value + moved * expansion.normaliser.gradient[0]
+    normaliser = replace(expansion.normaliser, value=value)
+    return Totals(expansion.hessian, loss, 2 * loss, np.array([2 * loss, 0]), normaliser, 0)
+
+
+def _scale(family: Family, totals: Totals, n_rows: int, spare: float, smooth: bool) -> float:
+    """Pearson's estimate, with Fletcher's (2012) correction where mgcv has it and `glm` has not."""
+    if not family.has_scale:
+        return 1.0
+    if spare < 1e-6:
+        return math.nan
+    pearson, skew = totals.scale_sums
+    return pearson / spare / (1 + max(skew / n_rows, -0.9) * smooth)
+
+
+def _log_likelihood(family: Family, totals: Totals, log_scale: float, best_scale: float) -> float:
+    if not family.has_likelihood:
+        return math.nan
+    normaliser: Normaliser = totals.normaliser
+    if not family.has_scale:
+        return -totals.loss - normaliser.value
+    moved = math.log(best_scale) - log_scale
+    rise = moved * (normaliser.gradient[0] + moved * normaliser.hessian[0, 0] / 2)
+    return -totals.loss / best_scale - normaliser.value - rise
+
+
+def _criterion(best: Evaluation, totals: Totals) -> float:
+    """On mgcv's scale."""
+    criterion = best.criterion
+    n, inflation = criterion.n_rows, criterion.inflation
+    if criterion.method == "GCV":
+        score = best.value - best.drift
+        return 2 * n * math.exp(2 * score / n) if criterion.has_scale else 2 * score / n - 1
+    left_out = 0 if best.expansion.normaliser else totals.normaliser.value / inflation
+    flat = criterion.n_unpenalised * (criterion.method == "REML")
+    return best.value + left_out - flat / 2 * math.log(2 * math.pi / inflation)
+
+
+def _profiled(hessian: Array, count: int) -> Array:
+    """The Hessian in the first `count` variables, with the others at their optimum."""
+    cross = hessian[:count, count:]
+    return hessian[:count, :count] - cross @ np.linalg.pinv(hessian[count:, count:]) @ cross.T
+
+
+def _lost_to_shapes(inverse: ArrowInverse, information: Arrow, binding: Array) -> Array:
+    """The degrees of freedom that each coordinate gives up to the binding inequalities."""
+    pulled = inverse.times(binding.T)
+    lengths = np.sqrt(np.einsum("ij,ji->i", binding, pulled))
+    pulled, binding = pulled / lengths, binding / lengths[:, None]
+    shared = pulled @ np.linalg.pinv(binding @ pulled, rcond=1e-10, hermitian=True)
+    return np.einsum("ij,ij->i", shared, information.times(pulled))
+
+
+def conclude(problem: Problem, optimum: Optimum, inequalities: Array | None = None) -> Solution:
+    setting, best = optimum.setting, optimum.evaluation
+    family, criterion, aliased = setting.likelihood.family, setting.criterion, setting.aliased
+    point, binding, held = best.point, np.zeros((0, 0)), True
+    if inequalities is not None:
+        inequalities = inequalities.copy()
+        inequalities[:, aliased] = 0
+        point, binding, held = hold_shapes(optimum, inequalities)
+    information, inverse = best.expansion.hessian, best.inverse
+    if family.is_quadratic:
+        totals = _totals_of_quadratic(best, point)
+    else:
+        totals = setting.likelihood.totals(point)
+        if not math.isfinite(totals.loss):  # the last, untried step left the family's range
+            point = best.expansion.point
+            totals = setting.likelihood.totals(point)
+        try:
+            inverse, information = totals.information.inverse(best.penalty), totals.information
+        except NotPositiveDefinite:
+            pass  # as under separation; the fitter's own has been made definite
+    if len(aliased):
+        corner = inverse.corner.copy()
+        corner[aliased, aliased] = 0
+        inverse = replace(inverse, corner=corner)
+    edf = 1 - best.penalty * inverse.diagonal()
+    edf[aliased] = 0
+    if len(binding):
+        edf -= _lost_to_shapes(inverse, information, binding)
+    n_rows, smoothing = criterion.n_rows, criterion.smoothing
+    smooth = len(smoothing.names) > 0
+    scale = _scale(family, totals, n_rows, n_rows - edf.sum(), smooth)
+    log_scale = point.log_scale or 0.0
+    likeliest = max(totals.deviance, 2 * criterion.least_loss) / n_rows
+    if (smooth or len(point.theta)) and family.name != "gaussian" and criterion.estimates_scale:
+        likeliest = math.exp(log_scale)
+    return Solution(
+        gamma=point.gamma,
+        theta=point.theta.copy(),
+        inverse=inverse,
+        information=information.corner,
+        aliased=aliased,
+        edf=edf,
+        sp_names=smoothing.names,
+        sp=smoothing.values(best.x[: criterion.n_free]),
+        chosen=smoothing.free,
+        penalty_diagonals=smoothing.diagonals,
+        sp_hessian=_profiled(optimum.hessian, criterion.n_free),
+        scale=float(scale),
+        deviance=float(totals.deviance),
+        null_deviance=float(null_deviance(problem, optimum)),
+        log_likelihood=float(_log_likelihood(family, totals, log_scale, likeliest)),
+        criterion=float(_criterion(best, totals)),
+        method=criterion.method,
+        n_obs=n_rows,
+        converged=bool(optimum.converged and held),
+        extreme_rows=int(totals.extreme_rows),
+    )

@@ -1,0 +1,117 @@
+"""Where a fit begins: its first pass, the columns that are aliased, and the search's limits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lissom.design.rows import Rows
+from lissom.errors import DataError
+from lissom.fitting.criteria import Criterion
+from lissom.fitting.likelihood import Expansion, Likelihood, Point
+from lissom.fitting.smoothing import Smoothing
+from lissom.linalg.arrow import Arrow
+from lissom.linalg.dependence import independent_columns
+from lissom.records import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that the fitter is given. `sample` is some or all of the source's rows, in memory.
+
+    `intercepts` is the place in γ of each linear predictor's intercept, if it has one.
+    """
+
+    likelihood: Likelihood
+    smoothing: Smoothing
+    sample: Rows
+    intercepts: tuple[int | None, ...]
+    method: str = "REML"
+    inflation: float = 1.0
+
+    @property
+    def has_small_matrices(self) -> bool:
+        """Whether threads in BLAS would cost more than they give."""
+        matrix = self.likelihood.matrix
+        return matrix.size * matrix.corner_size**2 < 1e8
+
+    def constant_point(self) -> Point:
+        """Intercepts alone, near their estimates."""
+        rows, family = self.sample, self.likelihood.family
+        eta, theta = family.start(rows.y, rows.w)
+        if rows.offsets is not None:
+            eta = eta - rows.offsets
+        gamma, ones = np.zeros(self.likelihood.matrix.size), rows.ones
+        for own, place in zip(eta, self.intercepts, strict=True):
+            if place is not None:
+                gamma[place] = (rows.w * ones) @ own / (rows.w @ ones**2)
+        return Point(gamma, theta, 0.0 if family.is_quadratic else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What stays the same through a fit. The limits are those of the free log λ."""
+
+    likelihood: Likelihood
+    criterion: Criterion
+    lowest: Array
+    highest: Array
+
+    @property
+    def aliased(self) -> Array:
+        pinned = self.likelihood.matrix.pinned
+        return np.zeros(0, dtype=int) if pinned is None else pinned
+
+
+def _without(expansion: Expansion, pinned: Array) -> Expansion:
+    """The expansion as the likelihood gives it once those coordinates are pinned."""
+    hessian, gamma = expansion.hessian, expansion.point.gamma.copy()
+    corner, gradient, mixed = (
+        hessian.corner.copy(),
+        expansion.gradient.copy(),
+        expansion.mixed.copy(),
+    )
+    corner[pinned], corner[:, pinned], gradient[pinned], mixed[pinned], gamma[pinned] = (
+        0,
+        0,
+        0,
+        0,
+        0,
+    )
+    corner[pinned, pinned] = 1
+    border = None if hessian.border is None else hessian.border.copy()
+    if border is not None:
+        border[:, pinned] = 0
+    point, hessian = replace(expansion.point, gamma=gamma), Arrow(corner, border, hessian.blocks)
+    return replace(expansion, point=point, gradient=gradient, hessian=hessian, mixed=mixed)
+
+
+def set_up(problem: Problem, first: Expansion) -> tuple[Setting, Expansion, Array]:
+    """From an expansion with positive weights: the setting, that expansion, and a first log λ.
+
+    Only unpenalised columns can be aliased, since a penalty settles whatever it covers.
+    """
+    likelihood, hessian = problem.likelihood, first.hessian
+    if not np.isfinite(hessian.corner).all():
+        raise DataError("Some values are too large to fit. Rescale the response and covariates.")
+    lowest, middle, highest = problem.smoothing.search_range(hessian.diagonal())
+    smoothing = problem.smoothing.finite(highest)
+    if not smoothing.penalised[len(hessian.corner) :].all():
+        raise DataError("A random effect with many levels needs a smoothing parameter above zero.")
+    flat = np.flatnonzero(~smoothing.penalised)
+    pinned = flat[~independent_columns(hessian.corner[flat][:, flat])]
+    if len(pinned):
+        likelihood, first = likelihood.pinning(pinned), _without(first, pinned)
+    family, rows, n_rows = likelihood.family, problem.sample, likelihood.source.n_rows
+    size = float(rows.w @ rows.y**2) / len(rows) if family.name == "gaussian" else rows.w.mean()
+    least_loss = n_rows * max(1e-28 * size, 1e-200)
+    criterion = Criterion(
+        problem.method,
+        smoothing,
+        n_rows,
+        family.has_scale,
+        len(flat) - len(pinned),
+        problem.inflation,
+        least_loss,
+    )
+    free = smoothing.free
+    return Setting(likelihood, criterion, lowest[free], highest[free]), first, middle[free]

@@ -1,0 +1,1 @@
+"""Columns tied to bases: the variables, terms and linear predictors of a model."""

@@ -1,0 +1,162 @@
+"""Building a model from its specification and its training rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lissom.bases.elementary import Indicators
+from lissom.data.columns import read_column
+from lissom.design.layout import Layout, wants_compiled
+from lissom.design.rows import Demands, Rows, Source, Sums
+from lissom.errors import DataError, FormulaError, suggestion
+from lissom.formula.algebra import Formula
+from lissom.linalg.dependence import whitener
+from lissom.records import Array
+from lissom.terms.limits import require_memory
+from lissom.terms.model import Model, Predictor
+from lissom.terms.parametric import parametric_terms
+from lissom.terms.smooth import constrain, drop_nested_columns, finish
+from lissom.terms.smooth_draft import Draft, Drafter
+from lissom.terms.smooth_spec import SmoothSpec
+from lissom.terms.specification import Specification
+from lissom.terms.term import Term
+from lissom.terms.training import Training
+
+# A random effect with more coefficients than this is handled level by level.
+_MOST_UNGROUPED = 150
+_MOST_WHITENED_LEVELS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    """`specs` holds each smooth term's settings, by label."""
+
+    model: Model
+    specs: Mapping[str, SmoothSpec]
+    notes: list[str]
+
+
+def _read_knots(knots: Any, training: Training) -> dict[str, Array]:
+    if knots is None:
+        return {}
+    if not isinstance(knots, Mapping):
+        raise DataError('knots= takes a dict, such as {"hour": [0, 24]}.')
+    keys = {v.label: key for key, v in training.variables.items()} | {
+        k: k for k in training.variables
+    }
+    found = {}
+    for name, values in knots.items():
+        if name not in keys:
+            raise FormulaError(
+                f"knots= names {name!r}, not in the formula. {suggestion(name, keys)}"
+            )
+        column = read_column(values, f"knots[{name!r}]")
+        if column.missing() is not None:
+            raise DataError(f"The knots of {name!r} have missing values.")
+        found[keys[name]] = column.numbers().copy()
+    return found
+
+
+def _column_sums(layout: Layout, chunks: Iterable[Rows]) -> Sums:
+    sums = np.zeros(layout.size)
+    for rows in chunks:
+        layout.encode(rows.columns, len(rows)).add_transposed_times(np.ones(len(rows)), sums)
+    return {"sums": sums}
+
+
+def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> list[list[Array]]:
+    products = [product for draft in drafts for product in draft.centring]
+    if not products:
+        return [[] for _ in drafts]
+    layout = Layout(products, compiled)
+    demands = Demands(layout.row_bytes, 8 * layout.size)
+    means = source.total(partial(_column_sums, layout), demands)["sums"] / source.n_rows
+    each = iter([means @ layout.from_basis(position) for position in range(len(products))])
+    return [[next(each) for _ in draft.centring] for draft in drafts]
+
+
+def _predictor(terms: list[Term], formula: Formula, training: Training) -> Predictor:
+    """Whitens the parametric columns if they are too ill-conditioned to square."""
+    predictor = Predictor(tuple(terms), tuple(node.text for node in formula.offsets))
+    for key in predictor.offsets:
+        training.numbers(key)
+
+    def is_numeric(term: Term) -> bool:
+        return any(not isinstance(margin.basis, Indicators) for margin in term.margins)
+
+    chosen = {
+        position: term
+        for position, term in enumerate(terms)
+        if term.kind == "parametric"
+        and term.size <= (10 if is_numeric(term) else 1) * _MOST_WHITENED_LEVELS
+    }
+    if not any(map(is_numeric, chosen.values())):
+        return predictor
+    sample = training.sample(sorted({key for term in chosen.values() for key in term.variables}))
+    columns = [term.product.dense(sample.columns, len(sample)) for term in chosen.values()]
+    matrix = whitener(np.hstack(columns))
+    return (
+        predictor if matrix is None else replace(predictor, whitened=tuple(chosen), whitener=matrix)
+    )
+
+
+def _with_distinct_labels(terms: list[Term]) -> list[Term]:
+    seen: dict[str, int] = {}
+    labelled = []
+    for term in terms:
+        seen[term.label] = count = seen.get(term.label, 0) + 1
+        labelled.append(term if count == 1 else replace(term, label=f"{term.label}#{count}"))
+    return labelled
+
+
+def _largest_random(predictors: Sequence[Predictor]) -> tuple[int, int] | None:
+    sizes = {
+        (k, position): term.size
+        for k, predictor in enumerate(predictors)
+        for position, term in enumerate(predictor.terms)
+        if term.kind == "random" and not term.separate and term.size > _MOST_UNGROUPED
+        if term.penalties is not None and len(term.penalties)
+    }
+    return max(sizes, key=sizes.__getitem__) if sizes else None
+
+
+def build_model(
+    specification: Specification,
+    training: Training,
+    source: Source,
+    ordered: frozenset[str] = frozenset(),
+    knots: Any = None,
+    select: bool = False,
+    may_group: bool = True,
+) -> Built:
+    """Bases are learnt from `training`; smooths are centred over all the rows of `source`."""
+    notes: list[str] = []
+    suffixes = ["", *(f".{k}" for k in range(1, len(specification.formulas)))]
+    drafter = Drafter(training, _read_knots(knots, training), ordered, notes)
+    each = zip(specification.smooths, suffixes, strict=True)
+    drafts = drafter.drafts([(spec, suffix) for specs, suffix in each for spec in specs])
+    widths = sum(product.size for draft in drafts for product in draft.centring)
+    means = _column_means(drafts, source, wants_compiled(source.n_rows, widths))
+    constrained = iter([constrain(*pair) for pair in zip(drafts, means, strict=True)])
+    predictors, specs = [], {}
+    for formula, own, suffix in zip(
+        specification.formulas, specification.smooths, suffixes, strict=True
+    ):
+        smooths = drop_nested_columns([next(constrained) for _ in own], training)
+        terms = _with_distinct_labels([finish(smooth, select, notes) for smooth in smooths])
+        specs |= {
+            term.label: smooth.draft.spec for term, smooth in zip(terms, smooths, strict=True)
+        }
+        terms = parametric_terms(formula, training, suffix) + terms
+        if not terms:
+            raise FormulaError("The formula has no terms. For a constant, write y ~ 1.")
+        predictors.append(_predictor(terms, formula, training))
+    variables = {node.text: training.variables[node.text] for node in specification.covariates}
+    model = Model(variables, tuple(predictors), _largest_random(predictors) if may_group else None)
+    grouped = [each.term for each in model.placed if each.grouped]
+    in_groups = sum(term.size for term in grouped)
+    require_memory(model.size - in_groups, in_groups, sum(term.width for term in grouped))
+    return Built(model, specs, list(dict.fromkeys(notes)))

@@ -1,0 +1,236 @@
+"""A model's structure: its linear predictors, their terms, and where each term's coefficients lie.
+
+Coefficients come in two forms. `coef` is what R would report. The fit is held in γ, where
+penalties are diagonal, ill-conditioned columns are whitened and a grouped term comes last.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from lissom.data.table import Table
+from lissom.design.blocks import Columns, Combination, Product, row_kronecker
+from lissom.design.layout import GroupLayout, Layout
+from lissom.design.model_matrix import ModelMatrix
+from lissom.errors import DataError, suggestion
+from lissom.records import Array, record
+from lissom.terms.term import Term
+from lissom.terms.variables import Variable, read_variables
+
+
+def summed_offsets(keys: Sequence[Sequence[str]], columns: Columns) -> Array | None:
+    """(K, n) from the keys of each predictor's offsets, or None if none has any."""
+    present = [key for own in keys for key in own]
+    if not present:
+        return None
+    nothing = np.zeros(len(columns[present[0]]))
+    return np.array([sum((columns[key] for key in own), nothing) for own in keys])
+
+
+@record
+class Predictor:
+    """The terms at the positions `whitened` have, side by side, `coef = whitener @ γ`."""
+
+    terms: tuple[Term, ...]
+    offsets: tuple[str, ...] = ()
+    whitened: tuple[int, ...] = ()
+    whitener: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A term, its linear predictor, and its places in γ and in `coef`."""
+
+    term: Term
+    predictor: int
+    gamma: slice
+    coef: slice
+    grouped: bool = False
+    whitened: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What one label names: a term, or one level's copy of it."""
+
+    label: str
+    placed: Placed
+    within: slice
+
+    @property
+    def gamma(self) -> slice:
+        first = self.placed.gamma.start
+        return slice(first + self.within.start, first + self.within.stop)
+
+    @property
+    def coef(self) -> slice:
+        first = self.placed.coef.start
+        return slice(first + self.within.start, first + self.within.stop)
+
+
+@record
+class Model:
+    """`grouped` is the predictor and the position of a term that is handled level by level."""
+
+    variables: dict[str, Variable]
+    predictors: tuple[Predictor, ...]
+    grouped: tuple[int, int] | None = None
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        found, in_gamma, in_coef = [], 0, 0
+        for k, predictor in enumerate(self.predictors):
+            for position, term in enumerate(predictor.terms):
+                grouped = self.grouped == (k, position)
+                first = self.size - term.size if grouped else in_gamma
+                places = slice(first, first + term.size), slice(in_coef, in_coef + term.size)
+                found.append(Placed(term, k, *places, grouped, position in predictor.whitened))
+                in_gamma, in_coef = in_gamma + term.size * (not grouped), in_coef + term.size
+        return found
+
+    @cached_property
+    def size(self) -> int:
+        return sum(term.size for predictor in self.predictors for term in predictor.terms)
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        return {
+            label: Part(label, placed, within)
+            for placed in self.placed
+            for label, within in placed.term.parts.items()
+        }
+
+    def part(self, label: str) -> Part:
+        """Spaces in the label do not matter, and a smooth's variable may stand for it."""
+        if label in self.parts:
+            return self.parts[label]
+        compact = {known.replace(" ", ""): part for known, part in self.parts.items()}
+        for spelling in (str(label), f"s({label})"):
+            if spelling.replace(" ", "") in compact:
+                return compact[spelling.replace(" ", "")]
+        raise DataError(f"The model has no term {label!r}. {suggestion(label, self.parts)}")
+
+    def parts_named(self, labels: Collection[str]) -> list[Part]:
+        """As `part`, but the label of a smooth with a factor `by` names all its levels."""
+        found = []
+        for label in [labels] if isinstance(labels, str) else labels:
+            whole = [part for part in self.parts.values() if part.placed.term.label == label]
+            found += whole or [self.part(label)]
+        return found
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        return [name for placed in self.placed for name in placed.term.coefficient_names]
+
+    def _whitened(self) -> Iterator[tuple[int, Array, Array, Array]]:
+        """For each predictor that has one: its number, the places in γ and in `coef`, and the whitener."""
+        for k, predictor in enumerate(self.predictors):
+            if predictor.whitener is not None:
+                own = [each for each in self.placed if each.predictor == k and each.whitened]
+                gamma, coef = np.r_[*(each.gamma for each in own)], np.r_[*(e.coef for e in own)]
+                yield k, gamma, coef, predictor.whitener
+
+    def to_coef(self, gamma: Array) -> Array:
+        """`coef` from γ, or from each column of a matrix of them."""
+        coef = np.empty_like(gamma)
+        for placed in self.placed:
+            own, term = gamma[placed.gamma], placed.term
+            if term.natural is not None:
+                own = (term.natural @ own.reshape(term.copies, term.width, -1)).reshape(own.shape)
+            coef[placed.coef] = own
+        for _, in_gamma, in_coef, whitener in self._whitened():
+            coef[in_coef] = whitener @ gamma[in_gamma]
+        return coef
+
+    def keeping(self, matrix: ModelMatrix, kept: Collection[Part]) -> ModelMatrix:
+        """The model matrix with the columns of all other terms, as `coef` has them, set to zero."""
+        in_gamma, in_coef = np.zeros((2, self.size))
+        for part in kept:
+            in_gamma[part.gamma] = in_coef[part.coef] = 1
+        maps = [raw * in_gamma[own] for raw, own in zip(matrix.maps, matrix.slices, strict=True)]
+        for k, places, coef_places, whitener in self._whitened():
+            own = places - matrix.slices[k].start
+            projection = solve_triangular(whitener, in_coef[coef_places, None] * whitener)
+            maps[k][:, own] = matrix.maps[k][:, own] @ projection
+        group = matrix.group if in_gamma[matrix.corner_size :].any() else None
+        return replace(matrix, maps=tuple(maps), group=group)
+
+    def design(self, columns: Columns, n_rows: int) -> Array:
+        """The dense model matrix that multiplies `coef`; predictors stand side by side."""
+        design = np.empty((n_rows, self.size))
+        for placed in self.placed:
+            term = placed.term
+            values = Product(term.margins).dense(columns, n_rows)
+            if term.constraint is not None:
+                values = values @ term.constraint
+            design[:, placed.coef] = row_kronecker(
+                Product(term.groups).dense(columns, n_rows), values
+            )
+        return design
+
+    def matrix(self, compiled: bool) -> ModelMatrix:
+        """The model matrix in γ. Both routes are made once."""
+        compiled = compiled or self.grouped is not None
+        if compiled not in self._matrices:
+            self._matrices[compiled] = self._matrix(compiled)
+        return self._matrices[compiled]
+
+    @cached_property
+    def _matrices(self) -> dict[bool, ModelMatrix]:
+        return {}
+
+    def _matrix(self, compiled: bool) -> ModelMatrix:
+        layouts, maps = [], []
+        for k, predictor in enumerate(self.predictors):
+            own = [each for each in self.placed if each.predictor == k and not each.grouped]
+            plain = [each for each in own if not each.whitened]
+            blocks: list[Product | Combination] = [each.term.product for each in plain]
+            whitened = [each for each in own if each.whitened]
+            if predictor.whitener is not None:
+                blocks.append(
+                    Combination(tuple(e.term.product for e in whitened), predictor.whitener)
+                )
+            layout, first = Layout(blocks, compiled), own[0].gamma.start if own else 0
+            to_raw = np.zeros((layout.size, sum(each.term.size for each in own)))
+            for position, each in enumerate(plain):
+                columns = slice(each.gamma.start - first, each.gamma.stop - first)
+                to_basis = each.term.for_all_copies(each.term.to_basis)
+                to_raw[:, columns] = layout.from_basis(position, to_basis)
+            if whitened:
+                to_raw[:, np.r_[*(e.gamma for e in whitened)] - first] = layout.from_basis(
+                    len(plain)
+                )
+            layouts.append(layout)
+            maps.append(to_raw)
+        if self.grouped is None:
+            return ModelMatrix(tuple(layouts), tuple(maps))
+        term = self.predictors[self.grouped[0]].terms[self.grouped[1]]
+        assert term.to_basis is not None
+        group = GroupLayout(term.groups, Product(term.margins), term.to_basis)
+        return ModelMatrix(tuple(layouts), tuple(maps), group, self.grouped[0])
+
+    def offsets(self, columns: Columns) -> Array | None:
+        return summed_offsets([predictor.offsets for predictor in self.predictors], columns)
+
+    def read(self, table: Table, excluded: Collection[Part] = ()) -> tuple[Columns, Array | None]:
+        """The complete rows of new data. What only excluded terms use need not be there."""
+        gone = {part.label for part in excluded}
+        terms = [each.term for each in self.placed if not gone or not gone >= set(each.term.parts)]
+        needed = {key for term in terms for key in term.variables}
+        needed |= {key for predictor in self.predictors for key in predictor.offsets}
+        any_level = needed.difference(*(term.fixed_factors for term in terms))
+        variables = [variable for key, variable in self.variables.items() if key in needed]
+        columns, kept = read_variables(variables, table, any_level)
+        n_rows = len(table) if kept is None else int(kept.sum())
+        return self.filled(columns, n_rows), kept
+
+    def filled(self, columns: Columns, n_rows: int) -> Columns:
+        """With zeros for the variables that are absent, whose terms must not count."""
+        absent = [variable for key, variable in self.variables.items() if key not in columns]
+        return {
+            **{v.key: np.zeros(n_rows, np.int32 if v.levels else float) for v in absent},
+            **columns,
+        }

@@ -1,0 +1,73 @@
+"""What the formulas of a model ask for, before any rows are read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lissom.data.table import Table
+from lissom.errors import FormulaError
+from lissom.formula.algebra import Formula, read_formula
+from lissom.formula.expressions import column_names
+from lissom.formula.syntax import Name, Node
+from lissom.terms.parametric import covariates_of
+from lissom.terms.smooth_spec import SmoothSpec, read_smooth
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """A formula and its smooths for each linear predictor."""
+
+    texts: tuple[str, ...]
+    response: Node
+    formulas: tuple[Formula, ...]
+    smooths: tuple[tuple[SmoothSpec, ...], ...]
+
+    @property
+    def covariates(self) -> list[Node]:
+        nodes = [node for specs in self.smooths for spec in specs for node in spec.nodes]
+        for formula in self.formulas:
+            factors = [node for term in formula.parametric for node in term]
+            nodes += [each for node in factors for each in covariates_of(node)]
+            nodes += [each for call in formula.local for each in call.arguments]
+            nodes += formula.offsets
+        return list({node.text: node for node in nodes}.values())
+
+    @property
+    def column_names(self) -> list[str]:
+        nodes = [self.response, *self.covariates]
+        return list(dict.fromkeys(name for node in nodes for name in column_names(node)))
+
+    def for_predictors(self, count: int, family: str) -> "Specification":
+        """A multinomial's one formula serves every class; a scale with no formula is constant."""
+        given = len(self.formulas)
+        if given == count:
+            return self
+        if given > 1 or count == 1:
+            wanted = "one formula" if count == 1 else f"a list of {count} formulas"
+            raise FormulaError(f"The {family} family takes {wanted} here, not {given}.")
+        if family == "multinomial":
+            return Specification(
+                self.texts, self.response, self.formulas * count, self.smooths * count
+            )
+        formulas = (*self.formulas, read_formula("~ 1"))
+        return Specification((*self.texts, "~ 1"), self.response, formulas, (*self.smooths, ()))
+
+
+def specify(formula: str | Sequence[str], table: Table, weights: object = None) -> Specification:
+    """Only the table's column names are needed, unless a setting calls for a statistic."""
+    texts = tuple(formula) if isinstance(formula, list | tuple) else (formula,)
+    if not texts:
+        raise FormulaError('Give a formula, such as "y ~ s(x)".')
+    names = [name for name in table.names if not isinstance(weights, str) or name != weights]
+    formulas = [read_formula(texts[0], names)]  # type: ignore[arg-type]
+    response = formulas[0].response
+    if response is None:
+        raise FormulaError(f"The formula {texts[0]!r} needs a response before the '~'.")
+    used = {node.name for node in response.walk() if isinstance(node, Name)}
+    for text in texts[1:]:
+        formulas.append(read_formula(text, [name for name in names if name not in used]))  # type: ignore[arg-type]
+        if (repeated := formulas[-1].response) and repeated.text != response.text:
+            raise repeated.fault(
+                "Only the first formula has a response; begin the others with '~'."
+            )
+    smooths = tuple(tuple(read_smooth(call, table) for call in f.smooths) for f in formulas)
+    return Specification(texts, response, tuple(formulas), smooths)  # type: ignore[arg-type]

@@ -1,0 +1,100 @@
+"""A term: bases tied to variables, with its constraint and its penalties."""
+
+import math
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from lissom.bases.elementary import Indicators
+from lissom.design.blocks import Margin, Product
+from lissom.records import Array, record
+
+
+@record
+class Term:
+    """One copy of `margins` for each column of `groups`: a `by` variable or a random factor.
+
+    A copy's basis coefficients are `constraint @ coef`, and `coef`, as R reports it, is
+    `natural @ γ`. In γ each row of `penalties` is the diagonal of a penalty. None is the identity.
+    Copies share their smoothing parameters unless they are `separate` smooths.
+    """
+
+    label: str
+    kind: str  # "parametric", "smooth" or "random"
+    margins: tuple[Margin, ...]
+    groups: tuple[Margin, ...] = ()
+    constraint: Array | None = None
+    natural: Array | None = None
+    penalties: Array | None = None
+    separate: bool = False
+    names: tuple[str, ...] = ()  # of a parametric term's coefficients
+
+    @cached_property
+    def product(self) -> Product:
+        return Product(self.groups + self.margins)
+
+    @property
+    def variables(self) -> list[str]:
+        return [key for margin in self.groups + self.margins for key in margin.variables]
+
+    @cached_property
+    def copies(self) -> int:
+        return math.prod(margin.basis.size for margin in self.groups)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of coefficients of one copy."""
+        return Product(self.margins).size if self.natural is None else self.natural.shape[1]
+
+    @property
+    def size(self) -> int:
+        return self.copies * self.width
+
+    @cached_property
+    def to_basis(self) -> Array | None:
+        """One copy's basis coefficients from its γ."""
+        if self.constraint is None or self.natural is None:
+            return self.natural
+        return self.constraint @ self.natural
+
+    def for_all_copies(self, matrix: Array | None) -> Array | None:
+        if matrix is None or self.copies == 1:
+            return matrix
+        return np.kron(np.eye(self.copies), matrix)
+
+    @cached_property
+    def parts(self) -> dict[str, slice]:
+        """The coefficients under each label: one label, or one for each level of `by`."""
+        if not self.separate:
+            return {self.label: slice(0, self.size)}
+        return {
+            self.label + level: slice(copy * self.width, (copy + 1) * self.width)
+            for copy, level in enumerate(self.groups[0].basis.names)
+        }
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        if self.kind == "parametric":
+            return list(self.names)
+        return [
+            f"{label}.{number + 1}"
+            for label, own in self.parts.items()
+            for number in range(own.stop - own.start)
+        ]
+
+    @property
+    def fixed_factors(self) -> set[str]:
+        """The variables that must not show a new level."""
+        margins = self.groups + self.margins
+        return {
+            m.variables[0] for m in margins if isinstance(m.basis, Indicators) and not m.basis.open
+        }
+
+
+def interaction_names(labels: list[str], margins: list[Margin]) -> tuple[str, ...]:
+    """R's names for an interaction's columns, in which the first variable changes fastest."""
+    each = [
+        [label + name for name in m.basis.names] for label, m in zip(labels, margins, strict=True)
+    ]
+    return tuple(":".join(reversed(names)) for names in product(*reversed(each)))

@@ -1,0 +1,150 @@
+"""What terms learn from: the complete rows, their distinct values, and a small sample of them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lissom.data.columns import Column
+from lissom.data.table import Table, complete_rows
+from lissom.errors import DataError
+from lissom.formula.expressions import column_names, fixed
+from lissom.formula.syntax import Node, label_of
+from lissom.parallel import map_threads
+from lissom.records import Array
+from lissom.terms.variables import Variable, column_of
+
+SAMPLE_ROWS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows that stand for all: all of them if they are few, and otherwise the extremes too."""
+
+    columns: Mapping[str, Array]
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How one variable's values lie, in a form that does not depend on the order of the rows."""
+
+    distinct: Array
+    sample: Array
+    sample_weights: Array
+    mean: float
+
+
+def _spread(values: Array, weights: Array) -> Spread:
+    ordered = np.sort(values)
+    changes = np.append(True, ordered[1:] != ordered[:-1])
+    distinct = ordered if changes.all() else ordered[changes]
+    if len(values) <= SAMPLE_ROWS:
+        return Spread(distinct, values, weights, float(np.average(values, weights=weights)))
+    if len(distinct) <= SAMPLE_ROWS:
+        counts = np.diff(np.flatnonzero(changes), append=len(values)).astype(float)
+        return Spread(distinct, distinct, counts, float(ordered.mean()))
+    # Ranks that crowd towards both ends, where the functions are largest.
+    ranks = np.unique(np.round((1 - np.cos(np.linspace(0, np.pi, 512))) / 2 * (len(values) - 1)))
+    return Spread(distinct, ordered[ranks.astype(int)], np.gradient(ranks), float(ordered.mean()))
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Complete rows with positive weights, by variable key. `table` serves for constants."""
+
+    variables: Mapping[str, Variable]
+    columns: Mapping[str, Array]
+    weights: Array
+    table: Table
+    _spreads: dict[str, Spread] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def numbers(self, key: str) -> Array:
+        variable = self.variables[key]
+        if variable.kind == "factor":
+            return Column(variable.label, self.columns[key], "factor", variable.levels).numbers()
+        return self.columns[key]
+
+    def sort_ahead(self, keys: Collection[str]) -> None:
+        """Find several spreads side by side."""
+        wanted = [key for key in keys if self.variables[key].kind != "factor"]
+        if len(self) > 50_000:
+            map_threads(self.spread, wanted)
+
+    def spread(self, key: str) -> Spread:
+        if key not in self._spreads:
+            self._spreads[key] = _spread(self.numbers(key), self.weights)
+        return self._spreads[key]
+
+    def extent(self, key: str) -> tuple[float, float, float]:
+        """The lowest, a typical and the highest value of a numeric variable."""
+        values = self.columns[key]
+        ends = self._spreads[key].distinct[[0, -1]] if key in self._spreads else values
+        few = np.sort(values if len(self) <= SAMPLE_ROWS else values[self._strided])
+        return float(ends.min()), float(few[len(few) // 2]), float(ends.max())
+
+    @cached_property
+    def _strided(self) -> Array:
+        return np.arange(SAMPLE_ROWS) * len(self) // SAMPLE_ROWS
+
+    def sample(self, keys: Sequence[str]) -> Sample:
+        if len(self) <= SAMPLE_ROWS:
+            return Sample(self.columns, self.weights)
+        numeric = [key for key in keys if self.variables[key].kind != "factor"]
+        if len(keys) == len(numeric) == 1:
+            spread = self.spread(keys[0])
+            return Sample({keys[0]: spread.sample}, spread.sample_weights)
+        ends = [end(self.columns[key]) for key in numeric for end in (np.argmin, np.argmax)]
+        rows = np.append(self._strided, ends).astype(int)
+        weights = self.weights[rows]
+        weights[SAMPLE_ROWS:] *= SAMPLE_ROWS / len(self)
+        return Sample({key: self.columns[key][rows] for key in keys}, weights)
+
+
+def evaluate_for_fit(
+    nodes: Sequence[Node], table: Table, weights: Column | None
+) -> tuple[dict[str, Node], dict[str, Column], Table]:
+    """Each expression with what it learns written in, its values, and the table it learnt from.
+
+    What is learnt, such as a mean or the breaks of `cut`, comes from the complete rows only.
+    """
+    given = {node.text: node for node in nodes}
+
+    def learn(teacher: Table) -> tuple[dict[str, Node], dict[str, Column]]:
+        learnt = {key: fixed(node, teacher) for key, node in given.items()}
+        columns = {key: column_of(node, table) for key, node in learnt.items()}
+        return learnt, {key: _named(columns[key], label_of(node)) for key, node in given.items()}
+
+    for node in nodes:
+        for name in column_names(node):
+            if name in table.names or name not in ("pi", "T", "F"):
+                table.column(name)
+    if not len(table):
+        raise DataError("The data have no rows.")
+    learnt, columns = learn(table)
+    if all(learnt[key] is node for key, node in given.items()):
+        return learnt, columns, table
+    usable = complete_rows([*columns.values(), *([weights] if weights else [])])
+    if weights is not None and not weights.numbers().all():
+        usable = (weights.values > 0) & (True if usable is None else usable)
+    if usable is None or not usable.any():
+        return learnt, columns, table
+    teacher = rows_of(table, nodes, usable)
+    return *learn(teacher), teacher
+
+
+def rows_of(table: Table, nodes: Sequence[Node], rows: Array) -> Table:
+    """Some rows of the columns that the expressions read."""
+    names = {name for node in nodes for name in column_names(node)} & set(table.names)
+    return Table({name: table.column(name).take(rows) for name in names})
+
+
+def _named(column: Column, name: str) -> Column:
+    return Column(name, column.values, column.kind, column.levels, column.ordered)
