@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 import lissom
 from benchmarks.harness import Row, run_r, timed
@@ -101,6 +102,8 @@ def surface():
     for span in (0.75, 0.3):
         work = "Loess, 100,000 rows, two covariates"
         yield against_r_loess(work, *cloud(100_000, 2), span, 1, 2, 100)
+    x, y = cloud(100_000, 2)
+    yield against_r_loess("The same, normal covariates", ndtri(x), y, 0.3, 1, 2, 100)
 
 
 def neighbors(n_columns, floor, goal):

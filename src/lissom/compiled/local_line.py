@@ -142,41 +142,41 @@ def window_sums(
         )
         first_inside, end_inside = np.uintp(windows[i, 1]), np.uintp(windows[i, 2])
         per_radius, slack = 1.0 / radius[i], rounding * (abs(point) + radius[i])
-        nearest = np.inf
-        if inner <= 0:
+        if inner > 0 and not outer:
             for j in range(size):
+                kernels[j] = 1.0 if (low + j >= first_inside) & (low + j < end_inside) else share[i]
+        else:
+            nearest = np.inf
+            for j in range(size if inner <= 0 else np.uintp(0)):
                 nearest = min(nearest, abs(x[low + j] - point))
-        total, mean = 0.0, 0.0
+            for j in range(size):
+                distance = abs(x[low + j] - point)
+                inside = (low + j >= first_inside) & (low + j < end_inside)
+                if inner > 0:
+                    weight = compact_shape(distance * per_radius, inner, outer) * inside
+                elif inner == 0:
+                    u, least = distance * per_radius, nearest * per_radius
+                    weight = np.exp(0.5 * (least - u) * (least + u))
+                else:
+                    weight = nearest / distance if nearest > slack else 1.0 * (distance <= slack)
+                kernels[j] = weight * (1.0 if inside else share[i])
+        # A mean needs two plain sums. A polynomial first needs its origin.
+        total, moment = 0.0, 0.0
         for j in range(size):
-            site = low + j
-            distance = abs(x[site] - point)
-            inside = (site >= first_inside) & (site < end_inside)
-            if inner > 0:
-                weight = compact_shape(distance * per_radius if inside else 1.0, inner, outer)
-            elif inner == 0:
-                weight = np.exp(0.5 * (nearest - distance) * (nearest + distance) * per_radius**2)
-            else:
-                weight = nearest / distance if nearest > slack else 1.0 * (distance <= slack)
-            kernels[j] = weight = weight * (1.0 if inside else share[i])
-            total += weight * loads[0, site]
-            mean += weight * loads[0, site] * (x[site] - point)
-        origin = point + mean / total if degree else point
-        for column in range(np.uintp(len(loads))):
+            weight = kernels[j] * loads[0, low + j]
+            total += weight
+            moment += weight * (x[low + j] - point) if degree else kernels[j] * loads[1, low + j]
+        origin = point + moment / total if degree else point
+        if not degree:
+            sums[stored], sums[stored + 1] = total, moment
+            stored += 2
+        for column in range(np.uintp(0 if degree else 2), np.uintp(len(loads))):
             running = filled(0.0)
-            if degree:
-                for j in range(size):
-                    powers = _powers((x[low + j] - origin) * per_radius, bits)
-                    running = running + powers * (kernels[j] * loads[column, low + j])
-            elif column:
-                plain = 0.0
-                for j in range(size):
-                    plain += kernels[j] * loads[column, low + j]
-                running = filled(plain)
-            else:
-                running = filled(total)
-            if degree and not column:
-                spread = np.sqrt(lane(running, 2) / total) * radius[i]
-                total = total if spread > slack else 0.0
+            for j in range(size):
+                powers = _powers((x[low + j] - origin) * per_radius if degree else 0.0, bits)
+                running = running + powers * (kernels[j] * loads[column, low + j])
+            if not column and not np.sqrt(lane(running, 2) / total) * radius[i] > slack:
+                total = 0.0
             store(sums, stored, running)
             stored += degree + 1 if column else 2 * degree + 1
         if len(noise_sums) > WIDTH:

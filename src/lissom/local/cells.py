@@ -9,7 +9,7 @@ the result then agrees with exact fits; otherwise they are exact themselves.
 import dataclasses
 import itertools
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -232,15 +232,20 @@ class Cells:
                 pending += box.share_out(columns, rows)
             elif box.series is None:
                 singly.append(rows)
-            else:
+            elif len(rows):
                 series = self._with_variance[box] if variance else box.series
-                jobs += [(box, series, rows[part]) for part in row_slices(len(rows), 4096)]
+                jobs += [(box, series, rows[part]) for part in row_slices(len(rows), 8192)]
         rows = np.concatenate(singly)
+
+        def interpolate(job: tuple[_Box, Array, Array]) -> None:
+            box, series, part = job
+            values = _values(series, box.locate(columns.take(part, axis=1)))
+            np.exp(values[problem.n_responses :], out=values[problem.n_responses :])
+            for into, row in zip(table, values, strict=True):
+                into[part] = row
+
         with serial_blas():
-            for box, series, part in jobs:
-                values = _values(series, box.locate(columns.take(part, axis=1)))
-                np.exp(values[problem.n_responses :], out=values[problem.n_responses :])
-                table[:, part] = values
+            map_threads(interpolate, jobs)
             table[:, rows] = self._fit_each(points[rows], variance)
         table[:, ~is_inside] = fit_exactly(problem, points[~is_inside])
         return table
@@ -251,11 +256,16 @@ def _some(rows: Array, count: int) -> Array:
 
 
 def _tails(series: Array, tolerance: Array) -> Array:
-    """For each covariate, the most that its highest power adds anywhere, in tolerances."""
-    nodes = _layout(series.ndim - 1)[0]
-    tails = []
+    """For each covariate, the most that its highest power adds at any node, in tolerances."""
+    tails, basis = [], _basis_at_nodes(series.ndim - 1)
     for axis in range(1, series.ndim):
-        highest = series.copy()
-        np.moveaxis(highest, axis, 0)[:-1] = 0
-        tails.append((np.abs(_values(highest, nodes)).max(axis=1) / tolerance).max())
+        highest = np.moveaxis(series, axis, 0)[-1].reshape(len(series), -1)
+        tails.append((np.abs(highest @ basis.T).max(axis=1) / tolerance).max())
     return np.array(tails)
+
+
+@cache
+def _basis_at_nodes(n_columns: int) -> Array:
+    """For all covariates but one."""
+    line = np.linalg.inv(_layout(n_columns)[2])
+    return reduce(np.kron, [line] * (n_columns - 1))

@@ -19,15 +19,15 @@ from lissom.records import Array
 
 _GAUSSIAN_RADIUS = 2.5  # standard deviations that look as wide as a compact kernel's radius
 _TRIMS = np.array([0.0, 0.001, 0.003, 0.01, 0.03, 0.1])
-_COUNT_TOLERANCE = 1e-4
-_MOST_COUNTS = 8
+_COUNT_SLACKS = (5e-4, 1e-4, 0.0)
+_MOST_COUNTS = 10
 _LARGEST = 1e18  # its square is still a single-precision number
 
 
 class Lattice:
     """A problem's coarse twin. Rows far out stay as they are.
 
-    Radii are found by counting, unless that moves the fits at `probes` by more than `negligible`.
+    Radii are found in the roughest way that moves no fit at `probes` by more than `negligible`.
     """
 
     def __init__(
@@ -45,13 +45,13 @@ class Lattice:
         self._unit = least or 1.0
         step = least * (_GAUSSIAN_RADIUS if rule.is_unbounded else 1) / steps_per_radius
         self._coarse = _summed(problem, step) if step > 0 else problem
-        self._may_count = True
-        if rule.k:
-            counted, exact = (
-                fit_in_space(self._coarse, probes, find(probes))[: problem.n_responses]
-                for find in (self._radii, self._exact_radii)
-            )
-            self._may_count = not (np.abs(counted - exact) > negligible).any()
+        self._slack: float | None = None
+        exact = self.fit(probes)[: problem.n_responses]
+        for share in _COUNT_SLACKS if rule.k and rule.k < sites.n_rows else ():
+            self._slack = share * rule.k
+            if np.abs(self.fit(probes)[: problem.n_responses] - exact).max() <= negligible:
+                return
+        self._slack = None
 
     def fit(self, points: Array, variance: bool = False) -> Array:
         """The problem's table at points among the data."""
@@ -71,7 +71,7 @@ class Lattice:
     def _guess_radii(self, points: Array) -> Array:
         rule = self._problem.neighborhood
         if not rule.k:
-            return np.full(len(points), rule.radius)
+            return self._exact_radii(points)
         rank = min(round(rule.k / self._stride), self._sample.shape[1])
         return kth_radii(self._sample, None, points, rank)
 
@@ -101,16 +101,15 @@ class Lattice:
 
     def _exact_radii(self, points: Array) -> Array:
         rule = self._problem.neighborhood
+        if not rule.k:
+            return np.full(len(points), rule.radius)
         return rule.stretch * kth_radii(self._rows, None, points, rule.k)
 
     def _radii(self, points: Array) -> Array:
-        """Radii that hold k rows to one in 10,000, by the secant method on counts of all rows."""
-        rule = self._problem.neighborhood
-        if not self._may_count or rule.k == self._rows.shape[1]:
+        """By the secant method on counts of all rows, until within `_slack` rows of k."""
+        if self._slack is None:
             return self._exact_radii(points)
-        radius = self._guess_radii(points)
-        if not rule.k:
-            return radius
+        rule, radius = self._problem.neighborhood, self._guess_radii(points)
         pending = np.arange(len(points))
         slope, last = points.shape[1] * rule.k / np.maximum(radius, 1e-9 * self._unit), None
         for _ in range(_MOST_COUNTS):
@@ -119,7 +118,7 @@ class Lattice:
             if last is not None:
                 secant = (excess - last[1]) / np.where(tried == last[0], np.inf, tried - last[0])
                 slope = np.where(secant > 0, secant, slope)
-            is_open = np.abs(excess) > _COUNT_TOLERANCE * rule.k
+            is_open = np.abs(excess) > self._slack
             radius[pending] = np.clip(tried - excess / slope, tried / 2, tried * 2)
             pending, slope, last = (
                 pending[is_open],

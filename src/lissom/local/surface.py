@@ -39,7 +39,10 @@ class LocalSmoother:
         if level:
             responses = responses - level
         loads = np.empty((1 + len(responses), len(self.sites)))
-        loads[0] = self.sites.counts if weights is None else self.sites.pool(weights)
+        if weights is None:
+            loads[0] = self.sites.counts if self.sites.has_ties else 1.0
+        else:
+            loads[0] = self.sites.pool(weights)
         loads[1:] = self.sites.pool(responses if weights is None else responses * weights)
         problem = Problem(self.sites, self.neighborhood, self.degree, loads)
         return Surface(self, problem, level, np.ndim(y) == 1, weights)
