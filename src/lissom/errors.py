@@ -23,7 +23,7 @@ def warn(message: str) -> None:
     """Issue a FitWarning that points at the caller's line, however deep we are."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__package__", "").startswith("lissom"):
+    while frame is not None and str(frame.f_globals.get("__package__")).startswith("lissom"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FitWarning, stacklevel=level)
 
