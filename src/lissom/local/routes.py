@@ -1,6 +1,7 @@
 """Exact local fits at any points, each by the quickest route that is accurate there."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -59,7 +60,8 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
         table[:, rows] = part
 
     with serial_blas():
-        map_threads(fill, row_slices(len(points), size))
+        n_chunks = max(math.ceil(len(points) / size), 1)
+        map_threads(fill, row_slices(len(points), max(math.ceil(len(points) / n_chunks), 1)))
     if len(weightless := unanswered(problem, table)):
         table[:, weightless] = fit_exactly(_without_weightless_sites(problem), points[weightless])
     return table
