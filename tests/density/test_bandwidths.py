@@ -12,7 +12,7 @@ import lissom
 from tests.density.naive import data
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "density.json").read_text())
-RULES = ["sj", "silverman", "scott", "cv"]
+RULES = ["sj", "silverman", "robust", "scott", "cv"]
 
 
 @pytest.mark.parametrize("case", R["bandwidths"], ids=lambda case: case["column"])
@@ -87,7 +87,7 @@ def test_the_plug_in_matrix_beats_scott_on_two_clusters(n):
     assert errors[0] < 0.4 * errors[1]
 
 
-@pytest.mark.parametrize("rule", ["sj", "cv"])
+@pytest.mark.parametrize("rule", ["sj", "robust", "cv"])
 @pytest.mark.parametrize("n", [3000, 200_000])
 @pytest.mark.filterwarnings("ignore:Cross-validation")
 def test_rounding_makes_no_peaks(rule, n):

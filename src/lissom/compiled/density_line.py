@@ -30,7 +30,7 @@ def _locate(run: Array, origin: float, scale: float, last: int, cells: Array, pl
 def pool_cells(
     x: Array, weights: Array, origin: float, scale: float, sums: Array, outside: Array
 ) -> int:
-    """Add (1, w, w u, w u²) to the row of `sums` for each value's cell, where u is its place in
+    """Add w (1, u, u², u³) to the row of `sums` for each value's cell, where u is its place in
     the cell. Lists in `outside` the rows beyond all cells, and returns their number."""
     cells, places, ones = np.empty(_RUN, np.uint32), np.empty(_RUN), np.empty(_RUN)
     for j in range(_RUN):
@@ -46,10 +46,10 @@ def pool_cells(
                     n_outside += 1
         for j in range(len(run)):
             at, weight, u = np.uint64(4) * cells[j], shares[j], places[j]
-            flat[at] += 1.0
-            flat[at + np.uint64(1)] += weight
-            flat[at + np.uint64(2)] += weight * u
-            flat[at + np.uint64(3)] += weight * u * u
+            flat[at] += weight
+            flat[at + np.uint64(1)] += weight * u
+            flat[at + np.uint64(2)] += weight * u * u
+            flat[at + np.uint64(3)] += weight * u * u * u
     return n_outside
 
 

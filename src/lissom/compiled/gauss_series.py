@@ -3,6 +3,7 @@
 import numpy as np
 
 from lissom.compiled.jit import kernel, summing_kernel
+from lissom.compiled.lanes import WIDTH, filled, load, store
 from lissom.records import Array
 
 TERMS = 12
@@ -44,22 +45,23 @@ def series_sums(
     scale: float,
     cells: Array,
     moments: Array,
-    translation: Array,
+    slopes: Array,
+    factors: Array,
     passed: Array,
     out: Array,
 ) -> None:
     """Evaluate at each point the Taylor series of its cell, made on first need and remembered.
 
-    `translation` (TERMS, lags * TERMS) maps the moments of the cells in reach to that series.
+    Its term q is factors[q] times the sum over cells in reach and k of slopes[lag, q + k] times
+    moment k. `factors` has 2 WIDTH entries, and `slopes` TERMS more columns than that.
     `passed[c]` is what all the cells before c add, once they are out of reach on the left.
     """
     columns = moments.shape[1]
-    reach = translation.shape[1] // TERMS // 2
+    reach = len(slopes) // 2
     remembered = np.empty(_SLOTS)
     for slot in range(_SLOTS):
         remembered[slot] = np.nan
-    series = np.empty((_SLOTS, columns, TERMS))
-    window = np.empty(translation.shape[1])
+    series = np.empty((_SLOTS, columns, 2 * WIDTH))
     for i in range(len(points)):
         position = min(max(points[i] * scale, -1e308), 1e308)
         cell = np.floor(position)
@@ -75,23 +77,19 @@ def series_sums(
                     stop = middle
             while stop < len(cells) and cells[stop] - cell <= reach:
                 stop += 1
-            start = size = 0
-            if stop > first:
-                start = (int(cells[first] - cell) + reach) * TERMS
-                size = (int(cells[stop - 1] - cells[first]) + 1) * TERMS
             for column in range(columns):
-                for j in range(size):
-                    window[j] = 0.0
+                low = high = filled(0.0)
                 for source in range(first, stop):
-                    place = int(cells[source] - cells[first]) * TERMS
+                    row = (int(cells[source] - cell) + reach) * slopes.shape[1]
+                    more_low = more_high = filled(0.0)  # apart, so that sources overlap in the CPU
                     for k in range(TERMS):
-                        window[place + k] = moments[source, column, k]
-                for k in range(TERMS):
-                    row = translation[k, start : start + size]
-                    total = 0.0
-                    for j in range(size):
-                        total += row[j] * window[j]
-                    series[slot, column, k] = total
+                        moment = moments[source, column, k]
+                        more_low = more_low + load(slopes, row + k) * moment
+                        more_high = more_high + load(slopes, row + k + WIDTH) * moment
+                    low, high = low + more_low, high + more_high
+                at = (slot * columns + column) * 2 * WIDTH
+                store(series, at, low * load(factors, 0))
+                store(series, at + WIDTH, high * load(factors, WIDTH))
                 series[slot, column, 0] += passed[first, column]
         offset = _past_edge(position) - 0.5
         for column in range(columns):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lissom.density.bandwidth_matrix import covariance, is_singular, plug_in_matrix
-from lissom.density.bandwidth_rules import RULES, silverman
+from lissom.density.bandwidth_rules import RULES
 from lissom.density.tally import Line
 from lissom.errors import DataError, listing, require_choice
 from lissom.neighbors.kernels import Kernel
@@ -34,10 +34,8 @@ def bandwidth_root(
                 f"{name!r} has only one distinct value, so no bandwidth can be chosen from the "
                 "data. Give one as a number, such as bandwidth=1.0."
             )
-    if len(lines) == 1:
-        return np.array([[RULES[bandwidth](lines[0])]])
-    if bandwidth == "silverman":
-        return np.diag([silverman(line) for line in lines])
+    if len(lines) == 1 or bandwidth in ("silverman", "robust"):
+        return np.diag([RULES[bandwidth](line) for line in lines])
     if bandwidth == "scott":
         x = np.column_stack([line.x for line in lines])
         matrix: Any = covariance(x, lines[0].weights) * lines[0].size ** (-2 / (len(lines) + 4))

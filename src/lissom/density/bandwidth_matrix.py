@@ -8,6 +8,7 @@ import numpy as np
 
 from lissom.density.bandwidth_rules import least_squares_factor, rounding_step, without_atoms
 from lissom.density.tally import Line
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _MOST_ROWS = 1000  # all of whose pairs are visited
@@ -170,10 +171,15 @@ def _binned_pairs(z: Array, weights: Array | None, shape: Array, n: float) -> _P
     places = np.linalg.inv(root) @ z
     low = np.maximum(places.min(axis=1), -_HALF_WIDTH) - 1e-3
     widths = (np.minimum(places.max(axis=1), _HALF_WIDTH) + 1e-3 - low) / _BINS
-    places -= (low - widths)[:, None]
-    places /= widths[:, None]
-    first, second = np.clip(places, 0, _BINS + 1, out=places).astype(np.int32)
-    counts = np.bincount(first * (_BINS + 2) + second, weights, (_BINS + 2) ** 2)
+
+    def histogram(rows: slice) -> Array:
+        scaled = (places[:, rows] - (low - widths)[:, None]) * (1 / widths[:, None])
+        first, second = np.clip(scaled, 0, _BINS + 1, out=scaled).astype(np.intp)
+        first *= _BINS + 2
+        first += second
+        return np.bincount(first, None if weights is None else weights[rows], (_BINS + 2) ** 2)
+
+    counts = np.sum(map_threads(histogram, row_slices(z.shape[1], 1 << 17)), axis=0)
     shares = counts.reshape(_BINS + 2, -1)[1:-1, 1:-1] / counts.sum()
     size = (2 * _BINS, 2 * _BINS)
     mass = irfft2(np.abs(rfft2(shares, size)) ** 2, size)[:_BINS]

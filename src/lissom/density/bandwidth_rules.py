@@ -17,7 +17,7 @@ _LEAST = 1e-12  # of the spread
 
 def silverman(line: Line) -> float:
     """R's `bw.nrd0` (Silverman 1986, equation 3.31)."""
-    return 0.9 * line.exact.spread(1.34) * line.size**-0.2
+    return _rule_of_thumb(line.exact)
 
 
 def scott(line: Line) -> float:
@@ -34,15 +34,33 @@ def cross_validated(line: Line) -> float:
     return _on_fine_enough_cells(line, _cross_validated)
 
 
-RULES = {"sj": sheather_jones, "silverman": silverman, "scott": scott, "cv": cross_validated}
+def robust(line: Line) -> float:
+    """Silverman's rule, guarded against rounding and point masses."""
+
+    def rule(tally: Tally) -> float:
+        return max(_rule_of_thumb(tally), rounding_step(tally) / 2)
+
+    return _on_fine_enough_cells(line, rule)
+
+
+RULES = {
+    "sj": sheather_jones,
+    "silverman": silverman,
+    "robust": robust,
+    "scott": scott,
+    "cv": cross_validated,
+}
+
+
+def _rule_of_thumb(tally: Tally) -> float:
+    return 0.9 * tally.spread(1.34) * tally.size**-0.2
 
 
 def _on_fine_enough_cells(line: Line, rule: Callable[[Tally], float]) -> float:
-    if len(line.quick.values) > 2:
-        bandwidth = rule(without_atoms(line.quick))
-        if bandwidth >= 8 * line.quick.width:
-            return bandwidth
-    return rule(without_atoms(line.exact))
+    tally = line.quick if len(line.quick.values) > 2 else line.exact
+    while (bandwidth := rule(without_atoms(tally))) < 2 * tally.width:
+        tally = line.within(bandwidth / 16)
+    return bandwidth
 
 
 def without_atoms(tally: Tally) -> Tally:

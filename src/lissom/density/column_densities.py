@@ -14,7 +14,7 @@ from lissom.density.mixture import KernelMixture, positive_rows
 from lissom.density.tally import Line, probe
 from lissom.records import Array, record
 
-_FEW_VALUES = 10
+_FEW_VALUES = 4
 _Rows: TypeAlias = tuple[Array, Array | None]
 
 
@@ -124,8 +124,9 @@ def fit_numbers(
             widths[widths == 0] = silverman(Line(*everyone()))
         return NormalColumn(means, widths, span)
 
-    step = _step_of_few_values(filled, everyone) if bandwidth is None else 0.0
-    rule = step / 4 if step else "sj" if bandwidth is None else bandwidth
+    guarded = isinstance(bandwidth, str) and bandwidth == "robust"
+    step = _step_of_few_values(filled, everyone) if guarded else 0.0
+    rule = step / 4 if step else bandwidth
     mixtures, common = [], None
     for x, shares in own:
         try:

@@ -34,8 +34,8 @@ def kde(
 
     Args:
         bandwidth: "sj" (Sheather-Jones; a plug-in matrix for several columns), "silverman",
-            "scott" or "cv"; the kernel's standard deviation, or one for each column; or its
-            covariance matrix.
+            "robust", "scott" or "cv"; the kernel's standard deviation, or one for each column;
+            or its covariance matrix.
         kernel: "gaussian", "epanechnikov", "biweight", "triweight", "tricube", "triangular" or
             "uniform".
         bounds: (lower, upper), with None for an open side; or such pairs in a list or by column.
@@ -135,7 +135,9 @@ class KDEFit(Fit):
                 f"A grid of {n} steps in {d} columns has over {MOST_GRID_POINTS:,} points. "
                 "Give a smaller n, or take a marginal first."
             )
-        points = pictures.crossed([np.linspace(*ends, n) for ends in self.mixture.extent(4.0)])
+        points = pictures.crossed(
+            [np.linspace(low, high, n) for low, high in self.mixture.extent(4.0)]
+        )
         name = "density" + "_" * ("density" in self.covariates.names)
         return self._table(points, {name: self.mixture.density(points)})
 

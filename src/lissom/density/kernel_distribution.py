@@ -32,9 +32,12 @@ def _bivariate_normal(h: Array, k: Array, correlation: float, rest: float) -> Ar
     """Owen (1956), equation 2.1; `rest` is the root of one less the squared correlation."""
     from scipy.special import ndtr, owens_t
 
-    h, k = (np.where(np.abs(each) < 1e-30, 1e-30, each) for each in (h, k))
+    mass = ndtr(np.minimum(h, k))  # all there is to it where either is far out
+    near = np.maximum(np.abs(h), np.abs(k)) < 8.5
+    h, k = (np.where(np.abs(each) < 1e-30, 1e-30, each) for each in (h[near], k[near]))
     wedges = owens_t(h, (k / h - correlation) / rest) + owens_t(k, (h / k - correlation) / rest)
-    return (ndtr(h) + ndtr(k) - (h * k < 0)) / 2 - wedges
+    mass[near] = (ndtr(h) + ndtr(k) - (h * k < 0)) / 2 - wedges
+    return mass
 
 
 def kernel_draws(n: int, root: Array, kernel: Kernel, random: np.random.Generator) -> Array:

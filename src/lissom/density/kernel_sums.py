@@ -23,7 +23,7 @@ from lissom.records import Array
 
 _FEW_PAIRS = 1 << 18  # up to here the plain sum is quick, and spares loading compiled code
 _FEW_ROWS = 1 << 13
-_CELLS_TO_A_BANDWIDTH = 50  # pooling then moves a density by under 2e-7 of its peak
+_CELLS_TO_A_BANDWIDTH = 14  # pooling then moves a density by under 1e-7 of its peak
 _MANY_POINTS = 20_000
 _PAIRS_PER_NODE = 60  # a lattice node costs about this many pairs in the tree
 
@@ -41,6 +41,11 @@ class KernelSums:
         if self.weights is None:
             return np.full(len(self.x), 1 / len(self.x))
         return self.weights / self.weights.sum()
+
+    @cached_property
+    def box(self) -> Array:
+        """(d, 2): lower and upper ends that hold all the rows."""
+        return np.array([[column.min(), column.max()] for column in self.x.T])
 
     def sums(self, points: Array) -> Array:
         if self._is_small(points) or (rough := self._rough(points)) is None:
@@ -144,6 +149,10 @@ class _GaussianOnLine(_OnLine):
         return self.line.within(self.root[0, 0] / _CELLS_TO_A_BANDWIDTH)
 
     @cached_property
+    def box(self) -> Array:
+        return self._tally.values[None, [0, -1]] + self._tally.width * np.array([-1, 1])
+
+    @cached_property
     def _transform(self) -> GaussTransform:
         return GaussTransform(self._tally.values, self._tally.mass, self.root[0, 0])
 
@@ -187,7 +196,7 @@ class _GaussianOnLattice(KernelSums):
 
     @cached_property
     def _parts(self) -> tuple[list[Patch], KernelSums | None, float]:
-        x, mass, patches = np.require(self.x, float, "CW"), self.mass, [self._first_patch]
+        x, mass, patches = np.require(self.x, float, ["C", "W"]), self.mass, [self._first_patch]
         while True:
             left = patches[-1].fill(x, mass)
             worthwhile = len(left) < 0.9 * len(x)
@@ -203,7 +212,7 @@ class _GaussianOnLattice(KernelSums):
         if len(self.x) * (len(points) + 300) < _PAIRS_PER_NODE * self._first_patch.n_nodes:
             return None
         patches, stragglers, their_mass = self._parts
-        points = np.require(points, float, "CW")
+        points = np.require(points, float, ["C", "W"])
         sums = patches[0].sums(points)
         for patch in patches[1:]:
             sums += patch.sums(points)

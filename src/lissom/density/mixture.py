@@ -87,8 +87,7 @@ class KernelMixture:
         margins = reach * self.deviations
         if not kernel.is_gaussian:
             margins = np.abs(self.root).sum(axis=1) / kernel.standard_deviation
-        ends = np.array([[column.min(), column.max()] for column in self.x.T])
-        ends += np.outer(margins, [-1, 1])
+        ends = self._free.box + np.outer(margins, [-1, 1])
         return ends if self.bounds is None else np.clip(ends, *self.bounds.T[:, :, None])
 
     def quantile(self, p: Array) -> Array:
@@ -121,7 +120,7 @@ class KernelMixture:
         return x if self.bounds is None else folded(x, self.bounds)
 
     def marginal(self, axes: list[int]) -> "KernelMixture":
-        upper = np.linalg.qr(self.root[axes].T, mode="r")
+        upper: Any = np.linalg.qr(self.root[axes].T, mode="r")
         root = upper.T * np.sign(np.diag(upper))
         bounds = None if self.bounds is None else self.bounds[axes]
         return KernelMixture(self.x.take(axes, axis=1), self.weights, root, self.kernel, bounds)

@@ -40,7 +40,7 @@ def naive_bayes(
     x: Any,
     y: Any,
     *,
-    bandwidth: Any = None,
+    bandwidth: Any = "robust",
     alpha: float = 1.0,
     priors: Any = None,
     density: str | Mapping[str, str] = "kernel",
@@ -54,7 +54,7 @@ def naive_bayes(
         x: numeric, date, text, categorical and boolean columns.
         y: the classes, or the name of their column in `x`.
         bandwidth: a rule as for `kde`, a number, or one for each numeric column in a list or a
-            dict. By default "sj", with one narrow kernel for a column of a few tied values.
+            dict. "robust" gives a column of a few tied values one narrow kernel for all classes.
         alpha: the count added to each level in each class; 0 gives plain frequencies.
         priors: one for each class, in sorted order or as a dict. By default the classes' shares.
         density: "kernel" or "gaussian", for all numeric columns or by name.
@@ -65,7 +65,7 @@ def naive_bayes(
     covariates, columns, response, weighting = split_columns(x, plain_response(y), weights)
     assert response is not None
     numeric = tuple(column.name for column in columns if column.kind in ("number", "time"))
-    bandwidths = _by_column("bandwidth", bandwidth, None, numeric)
+    bandwidths = _by_column("bandwidth", bandwidth, "robust", numeric)
     densities = _by_column("density", density, "kernel", numeric)
     kept = rows_to_fit([response] if weighting is None else [response, weighting])
     row_weights = None if weighting is None else checked_weights(weighting)
@@ -103,7 +103,9 @@ def _by_column(setting: str, given: Any, default: Any, names: tuple[str, ...]) -
         raise DataError(f"{setting} needs one value for each numeric column: {listing(names)}.")
     for value in chosen.values():
         if setting == "density" or isinstance(value, str):
-            require_choice(setting, value, RULES if default is None else ("kernel", "gaussian"))
+            require_choice(
+                setting, value, ("kernel", "gaussian") if setting == "density" else RULES
+            )
     return {name: chosen.get(name, default) for name in names}
 
 
@@ -172,7 +174,7 @@ class NaiveBayesFit(BayesClassifier):
         total = self._summed(columns)
         if self.alpha == 0 and (ruled_out := np.isneginf(total).all(axis=0)).any():
             # Every class has a level that it never showed: take the limit as alpha falls to zero.
-            again = [column.take(ruled_out) for column in columns]
+            again = [column.take(np.flatnonzero(ruled_out)) for column in columns]
             total[:, ruled_out] = self._summed(again, _LOG_OF_NEARLY_ZERO)
         return total, None
 
@@ -262,7 +264,8 @@ class NaiveBayesFit(BayesClassifier):
                 else:
                     panels.draw_curve(axes, shown, values, color=color, name=name)
             # Beyond a class's rows the ratio grows as a square, and would flatten the rest.
-            axes.set_ylim(*np.clip(axes.get_ylim(), -12, 12))
+            if np.abs(axes.get_ylim()).max() > 20:
+                axes.set_yscale("symlog", linthresh=10)
             panels.label(axes, self.covariates.names[position])
         figure.supylabel(panels.literal(ratio), fontsize="medium")
         if 1 < len(others) <= 10:

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from lissom.density.tally import Tally
+from lissom.neighbors.gauss_transform import cell_starts
 from lissom.records import Array
 
 _LAGS = 750  # a table serves pilots of 24 to 96 cells, and so reaches 8 of the widest
-_LONGEST = 1 << 19
+_LONGEST = 1 << 17
 _SQUARED_LAGS = np.arange(_LAGS + 1.0) ** 2
 _HERMITE = {0: [1], 4: [1, -6, 3], 6: [1, -15, 45, -15]}  # in falling powers of z²
 
@@ -18,7 +19,7 @@ class PairSums:
 
     def __init__(self, tally: Tally, unit: float) -> None:
         self._x = (tally.values - tally.quantile(0.5)) / unit
-        self._mass = tally.mass
+        self._mass, self._moments = tally.mass, tally.mass * self._x
         self._tables: dict[int, Array] = {}
 
     def functional(self, order: int, pilot: float) -> float:
@@ -29,12 +30,18 @@ class PairSums:
         level = math.floor(math.log(pilot / 1.6, 4))
         step = 1.6 * 4.0**level / 24
         if level not in self._tables:
-            self._tables[level] = _mass_by_lag(self._x / step, self._mass)
+            self._tables[level] = self._table(step)
         variance = (pilot / step) ** 2 - 1 / 3  # linear binning has added the rest
         squares = _SQUARED_LAGS / variance
         terms = np.polyval(_HERMITE[order], squares) * np.exp(-0.5 * squares)
         deviation = step * math.sqrt(variance)
         return float(terms @ self._tables[level]) / (math.tau**0.5 * deviation ** (order + 1))
+
+    def _table(self, step: float) -> Array:
+        """The rows of one cell are binned just as their mean is."""
+        starts = cell_starts(self._x, 0.0, step)
+        mass = np.add.reduceat(self._mass, starts)
+        return _mass_by_lag(np.add.reduceat(self._moments, starts) / mass / step, mass)
 
 
 def _mass_by_lag(position: Array, mass: Array) -> Array:
@@ -44,7 +51,7 @@ def _mass_by_lag(position: Array, mass: Array) -> Array:
     alone, neighbour = 0.0, 4
     while True:
         cells = np.floor(position)
-        places = np.append(0, np.minimum(np.diff(cells), _LAGS + 2).cumsum()).astype(np.intp)
+        places = np.append(0, np.clip(np.diff(cells), 0, _LAGS + 2).cumsum()).astype(np.intp)
         if places[-1] < _LONGEST or neighbour > _LAGS:
             break
         # Very long tails: rows with few others in reach count only as paired with themselves.

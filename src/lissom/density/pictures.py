@@ -33,8 +33,9 @@ def density_figure(mixture: KernelMixture, covariates: Covariates) -> "Figure":
     names, shown = covariates.names, covariates.for_display
     if len(names) == 2:
         figure, (axes,) = panels.new_figure()
-        x, y = (np.linspace(*ends, 120) for ends in _view(mixture))
+        x, y = (np.linspace(low, high, 120) for low, high in _view(mixture))
         heights = mixture.density(crossed([x, y])).reshape(len(x), len(y))
+        heights = np.maximum(heights, 1e-9 * heights.max())  # no contour at zero
         panels.draw_surface(axes, shown(0, x), shown(1, y), heights.T, "Density")
         rows = mixture.x[panels.thinned(len(mixture.x), 1_000)].T
         dots = {"color": "white", "ms": 2, "mew": 0, "alpha": 0.6}
@@ -46,7 +47,9 @@ def density_figure(mixture: KernelMixture, covariates: Covariates) -> "Figure":
     for position, axes in enumerate(all_axes):
         single = mixture if len(names) == 1 else mixture.marginal([position])
         (ends,) = _view(single)
-        x = np.linspace(*ends, int(np.clip(4 * np.ptp(ends) / single.root[0, 0], 400, 4000)))
+        x = np.linspace(
+            ends[0], ends[1], int(np.clip(4 * np.ptp(ends) / single.root[0, 0], 400, 4000))
+        )
         height = single.density(x[:, None])
         panels.draw_curve(axes, shown(position, x), height, band=(0 * height, height))
         rows = single.x[panels.thinned(len(single.x), 2_000), 0]

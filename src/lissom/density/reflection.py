@@ -111,15 +111,9 @@ class Reflected:
             signs, shifts = np.array(choice).T
             yield signs, shifts
 
-    @cached_property
-    def _extent(self) -> tuple[Array, Array]:
-        return np.array([c.min() for c in self.free.x.T]), np.array(
-            [c.max() for c in self.free.x.T]
-        )
-
     def _log_ceiling(self, points: Array) -> Array:
         """No row is nearer than the box around them all."""
-        low, high = self._extent
+        low, high = self.free.box.T
         gaps = np.clip(np.maximum(low - points, points - high), 0, 1e100 * self._deviations)
         if not self.free.kernel.is_gaussian:
             reach = np.abs(self.free.root).sum(axis=1) / self.free.kernel.standard_deviation
@@ -127,7 +121,7 @@ class Reflected:
         return -0.5 * (gaps / self._deviations).max(axis=1) ** 2
 
     def _inside(self, points: Array) -> Array:
-        return ((points >= self.bounds[:, 0]) & (points <= self.bounds[:, 1])).all(axis=1)
+        return np.logical_and.reduce(np.clip(points, *self.bounds.T) == points, axis=1)
 
     def sums(self, points: Array) -> Array:
         total, inside = np.zeros(len(points)), self._inside(points)
@@ -152,7 +146,7 @@ class Reflected:
         points = np.clip(points, *self.bounds.T)
         total, low = np.zeros(len(points)), self.bounds[:, 0]
         beyond = 50 * self._deviations
-        nearest, farthest = self._extent[0] - beyond, self._extent[1] + beyond
+        nearest, farthest = self.free.box[:, 0] - beyond, self.free.box[:, 1] + beyond
         for signs, shifts in self._images():
             for at_low in itertools.product([False, True], repeat=len(low)):
                 corners = np.where(at_low, low, points[: 1 if all(at_low) else None])

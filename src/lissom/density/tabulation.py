@@ -31,7 +31,7 @@ def add_tabulated(
     allowed = _TOLERANCE + 1e-13 * np.abs(cubics[:, 0])
     cubics[~(np.maximum(errors[1:], errors[:-1]) <= allowed)] = np.nan
     cubics[-1] = np.nan
-    points = np.require(points, float, "CW")
+    points = np.require(points, float, ["C", "W"])
 
     def read(part: slice) -> Array:
         missed = np.empty(part.stop - part.start, np.int32)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Tally:
     """Rising `values` whose `mass` adds to one; `size` is Kish's effective number of rows.
 
     `tied` marks the values that several rows share. Between the ends of `pooled`, pairs of values
-    stand for all the rows of cells `width` wide, with their mass, mean and variance.
+    stand for all the rows of cells `width` wide, with their mass and first three moments.
     """
 
     values: Array
@@ -76,9 +77,10 @@ class Line:
     """The tallies of one column, each made when first needed. Weights are positive."""
 
     def __init__(self, x: Array, weights: Array | None) -> None:
-        self.x = np.require(x, float, "CW")
+        self.x = np.require(x, float, ["C", "W"])
         self.weights = weights
         self.size = effective_size(len(x), weights)
+        self._finer: dict[int, Tally] = {}
 
     @cached_property
     def exact(self) -> Tally:
@@ -95,7 +97,12 @@ class Line:
 
     def within(self, width: float) -> Tally:
         """A tally whose cells are no wider than this."""
-        return self.quick if self.quick.width <= width else self._pool(width)
+        if self.quick.width <= width:
+            return self.quick
+        parts = 3 ** math.ceil(math.log(self.quick.width / width, 3))
+        if parts not in self._finer:
+            self._finer[parts] = self._pool(self.quick.width / parts)
+        return self._finer[parts]
 
     @cached_property
     def _core(self) -> tuple[float, float]:
@@ -108,29 +115,28 @@ class Line:
             return self.exact
         sums, outside = self._cell_sums(low, width, int((high - low) / width) + 2)
         cells = np.flatnonzero(sums[:, 0])
-        count, mass, first, second = sums.take(cells, axis=0).T
-        mean = first / mass
-        variance = second / mass - mean * mean
-        varied = variance > 1e-10
-        reach = np.sqrt(variance * varied)
-        inexact = cells[varied & (count > (2 if self.weights is None else 1))]
+        sums = sums.take(cells, axis=0).T
+        places, masses, varied = _two_point_rule(sums)
+        inexact = cells[varied if self.weights is not None else varied & (sums[0] > 2)]
         pooled = (math.inf, -math.inf)
         if len(inexact):
             pooled = (low + (inexact[0] - 1) * width, low + (inexact[-1] + 2) * width)
-        mean += cells
-        values = np.column_stack([mean - reach, mean + reach]).ravel() * width + low
+        places = (places + cells) * width + low
         others = np.ones(len(outside)) if self.weights is None else self.weights[outside]
         values, mass, _ = _distinct(
-            np.append(values, self.x[outside]), np.append(np.repeat(mass / 2, 2), others), "stable"
+            np.append(places.T, self.x[outside]), np.append(masses.T, others), "stable"
         )
+        one_row = 1.0 if self.weights is None else self.weights.max()
         tied = np.zeros(len(values), dtype=bool)
-        tied[np.searchsorted(values, mean[~varied & (count > 1)] * width + low)] = True
+        tied[np.searchsorted(values, places[0, ~varied & (sums[0] > one_row)])] = True
         return Tally(values, mass / mass.sum(), tied, self.size, width, pooled)
 
     def _cell_sums(self, origin: float, width: float, n_cells: int) -> tuple[Array, Array]:
         from lissom.compiled.density_line import pool_cells
 
-        weights = np.empty(0) if self.weights is None else np.require(self.weights, float, "CW")
+        weights = (
+            np.empty(0) if self.weights is None else np.require(self.weights, float, ["C", "W"])
+        )
 
         def pool(rows: slice) -> tuple[Array, Array]:
             sums, outside = np.zeros((n_cells + 1, 4)), np.empty(rows.stop - rows.start, np.int32)
@@ -138,7 +144,24 @@ class Line:
             return sums[:-1], rows.start + outside[:found].astype(np.intp)
 
         parts = map_threads(pool, row_slices(len(self.x), max(_ROWS_PER_TASK, 8 * n_cells)))
-        return sum(sums for sums, _ in parts), np.concatenate([rows for _, rows in parts])
+        sums, outside = zip(*parts, strict=True)
+        return sum(sums[1:], sums[0]), np.concatenate(outside)
+
+
+def _two_point_rule(sums: Array) -> tuple[Array, Array, Array]:
+    """Gauss quadrature from sums of powers 0 to 3: two places and their masses, each (2, cells),
+    and whether they differ."""
+    mean, second, third = sums[1:] / sums[0]
+    variance = second - mean * mean
+    varied = variance > 1e-10
+    variance = np.where(varied, variance, 1.0)
+    lean = (
+        np.clip((third - mean * (3 * variance + mean * mean)) / (2 * variance), -0.5, 0.5) * varied
+    )
+    reach = np.sqrt(lean * lean + variance)
+    upper = np.clip(0.5 - 0.5 * lean / reach, 1e-12, 1 - 1e-12)
+    places = np.array([lean - reach, lean + reach]) * varied + mean
+    return places, np.array([1 - upper, upper]) * sums[0], varied
 
 
 def probe(x: Array) -> Array:
@@ -157,12 +180,12 @@ def core_range(x: Array) -> tuple[float, float]:
     return float(max(few[0] - margin, middle - reach)), float(min(few[-1] + margin, middle + reach))
 
 
-def _distinct(x: Array, weights: Array | None, kind: str = "quicksort") -> tuple[Array, ...]:
+def _distinct(x: Array, weights: Array | None, kind: Any = "quicksort") -> tuple[Array, ...]:
     """The rising distinct values, their total weights, and which of them are repeated."""
     if weights is None:
         x = np.sort(x)
     else:
-        order = np.argsort(x, kind=kind)  # type: ignore[call-overload]
+        order = np.argsort(x, kind=kind)
         x, weights = x[order], weights[order]
     changes = x[1:] != x[:-1]
     if changes.all():

@@ -64,7 +64,7 @@ class TreeSums:
     def log_sums(self, points: Array) -> Array:
         from lissom.compiled.density_tree import tree_log_sums
 
-        points = np.require(self._metric.coordinates(points), float, "CW")
+        points = np.require(self._metric.coordinates(points), float, ["C", "W"])
         shape = (self._metric.scales, self._kernel.inner, self._kernel.outer)
         out = np.empty(len(points))
 

@@ -31,15 +31,15 @@ class GaussTransform:
     """
 
     def __init__(self, x: Array, weights: Array | None, bandwidth: float) -> None:
-        from lissom.compiled.gauss_series import TERMS, cell_moments
+        from lissom.compiled.gauss_series import TERMS, WIDTH, cell_moments
 
         # Dividing by a power of two is exact, so cells are right however large x is.
         self._width = 2.0 ** math.floor(math.log2(bandwidth / 2))
         self._step = self._width / bandwidth
         self._shape = () if weights is None else weights.shape[1:]
-        x = np.require(x, float, "CW")
+        x = np.require(x, float, ["C", "W"])
         by_column = np.empty((1, 0)) if weights is None else weights.reshape(len(x), -1).T
-        by_column = np.require(by_column, float, "CW")
+        by_column = np.require(by_column, float, ["C", "W"])
         starts = np.append(cell_starts(x, 0.0, self._width), len(x))
         self._cells = np.floor(x[starts[:-1]] / self._width)
         self._moments = np.zeros((len(self._cells), len(by_column), TERMS))
@@ -49,20 +49,24 @@ class GaussTransform:
             cell_moments(x, by_column, 1 / self._width, edges, self._moments[part])
 
         map_threads(fill, row_slices(len(self._cells), _CELLS_PER_TASK))
-        self._translations: dict[int, Array] = {}
+        # g(z + v - u) is the sum over q and k of g^(q + k)(z) v^q (-u)^k / (q! k!).
+        power = np.arange(2.0 * WIDTH)
+        self._factors = self._step**power / np.maximum(power, 1).cumprod()
+        self._moments *= (self._factors * (-1) ** power)[:TERMS]
+        self._slopes: dict[int, Array] = {}
 
     def at(self, points: Array, derivative: int = 0) -> Array:
         """The sums at finite `points` (m,), as (m,) or (m, columns). `derivative` puts that
         derivative of g in its place; -1 is the integral of g from minus infinity."""
         from lissom.compiled.gauss_series import series_sums
 
-        points = np.require(points, float, "CW")
-        if derivative not in self._translations:
-            self._translations[derivative] = self._translation(derivative)
+        points = np.require(points, float, ["C", "W"])
+        if derivative not in self._slopes:
+            self._slopes[derivative] = self._derivatives(derivative)
         passed = np.zeros((len(self._cells) + 1, self._moments.shape[1]))
         if derivative < 0:
             passed[1:] = math.sqrt(2 * math.pi) * self._moments[:, :, 0].cumsum(axis=0)
-        tables = (self._cells, self._moments, self._translations[derivative], passed)
+        tables = (self._cells, self._moments, self._slopes[derivative], self._factors, passed)
         out = np.empty((len(points), self._moments.shape[1]))
         map_threads(
             lambda part: series_sums(points[part], 1 / self._width, *tables, out[part]),
@@ -70,18 +74,13 @@ class GaussTransform:
         )
         return out.reshape(len(points), *self._shape)
 
-    def _translation(self, derivative: int) -> Array:
-        """g(z + v - u) is the sum over q and k of g^(q + k)(z) v^q (-u)^k / (q! k!)."""
+    def _derivatives(self, lowest: int) -> Array:
+        """g's derivatives from that order up, at the distance of each cell in reach."""
         from scipy.special import ndtr
 
-        terms = self._moments.shape[2]
         lags = math.ceil(REACH / self._step) + 1
         z = self._step * np.arange(lags, -lags - 1, -1)
         slopes = [math.sqrt(2 * math.pi) * ndtr(z), np.exp(-z * z / 2)]
-        for order in range(2 * terms + derivative):
+        for order in range(len(self._factors) + self._moments.shape[2] + lowest):
             slopes.append(-z * slopes[-1] - order * slopes[-2])  # Hermite's recurrence
-        power = np.arange(terms)
-        factor = self._step**power / np.maximum(power, 1).cumprod()
-        table = np.array(slopes)[power[:, None] + power + derivative + 1]
-        table *= np.outer(factor, factor * (-1.0) ** power)[:, :, None]
-        return np.ascontiguousarray(table.transpose(0, 2, 1)).reshape(terms, -1)
+        return np.array(slopes[lowest + 1 :]).T.copy()
