@@ -10,6 +10,7 @@ import dataclasses
 import itertools
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -267,5 +268,5 @@ def _tails(series: Array, tolerance: Array) -> Array:
 @cache
 def _basis_at_nodes(n_columns: int) -> Array:
     """For all covariates but one."""
-    line = np.linalg.inv(_layout(n_columns)[2])
+    line: Any = np.linalg.inv(_layout(n_columns)[2])
     return reduce(np.kron, [line] * (n_columns - 1))

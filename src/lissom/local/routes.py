@@ -36,7 +36,7 @@ def typical_neighbors(problem: Problem) -> float:
 def fit_exactly(problem: Problem, points: Array) -> Array:
     """The problem's table at points that are in `spatial_order`."""
     rule, neighbors = problem.neighborhood, typical_neighbors(problem)
-    work = len(points) * (neighbors + 8) * n_terms(problem.n_columns, problem.degree)
+    work = len(points) * (neighbors + 24) * n_terms(problem.n_columns, problem.degree)
     falls_to_zero = rule.kernel is not None and rule.kernel.outer > 0
     is_scannable = falls_to_zero or not rule.k
     if work < _SMALL_WORK and neighbors < 5_000:

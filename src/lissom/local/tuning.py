@@ -23,6 +23,7 @@ _RESCORED_PAIRS = 1.5e8
 _RESCORED_REACH = 5.0
 _LEAST_ROOM = 1e-7
 _NEARBY = 8
+_CONTENDING = 1.1  # a dip this much above the lowest will not sink below it between grid points
 _SMALL, _LARGE = 1_000, 20_000
 
 
@@ -147,7 +148,7 @@ def _search(
     The error is rougher on small data, where it is also cheap, so the grid is finer there.
     """
     is_whole = isinstance(low, int)
-    ratio = 1.04 if n_sites < _SMALL else 1.3 if n_sites < _LARGE else 2.0
+    ratio = 1.04 if n_sites < _SMALL else 1.4 if n_sites < _LARGE else 2.0
     steps = min(math.ceil(math.log(high / low) / math.log(ratio)), 120 if n_sites < _SMALL else 60)
     remembered = cache(error)
 
@@ -155,11 +156,16 @@ def _search(
         value = low * math.exp(point)
         return round(value) if is_whole else value
 
+    grid = np.linspace(0, math.log(high / low), steps + 1)
+    errors = np.array([remembered(value_at(point)) for point in grid])
+    walls = np.pad(errors, 1, constant_values=np.inf)
+    is_dip = (errors <= walls[:-2]) & (errors < walls[2:])
     found = global_minimum(
         lambda point: remembered(value_at(point)),
-        np.linspace(0, math.log(high / low), steps + 1),
+        grid,
+        errors,
         tolerance=1e-3 if n_sites < _LARGE else 1e-2,
-        dips=3 if n_sites < _LARGE else 2,
+        dips=min(int(np.sum(is_dip & (errors <= _CONTENDING * errors.min()))), 3),
     )
     values = [value_at(point) for point in found.points]
     if is_whole and n_sites < _SMALL:
