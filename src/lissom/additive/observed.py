@@ -1,6 +1,6 @@
 """The caller's table as the rows that an additive model is fitted to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -11,14 +11,16 @@ from lissom.data.table import Table, checked_weights, rows_to_fit
 from lissom.design.rows import Rows
 from lissom.errors import DataError, listing
 from lissom.families import Binomial, Family, Gaussian, QuasiBinomial, resolve_family
-from lissom.formula.syntax import label_of
+from lissom.formula.syntax import Node, label_of
 from lissom.parallel import map_threads
+from lissom.records import Array
 from lissom.terms.response import Response, response_nodes
 from lissom.terms.specification import Specification
-from lissom.terms.training import Training, evaluate_for_fit
+from lissom.terms.training import Training, evaluate_for_fit, evaluate_learnt
 from lissom.terms.variables import Variable
 
 SAMPLE_ROWS = 16_384
+NO_WEIGHT = "All weights, or numbers of trials, are zero. Give some rows a weight."
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +101,35 @@ def _variable(key: str, expression: str, column: Column, active: Any) -> Variabl
     return Variable(key, column.name, expression, column.kind, levels)
 
 
+def nodes_of(specification: Specification) -> list[Node]:
+    """The expressions that a row needs: the response's, then the covariates."""
+    return [*response_nodes(specification.response), *specification.covariates]
+
+
+def rows_with_weight(parts: Sequence[Column], prior: Array | None) -> Array | None:
+    """Which complete rows have weight and, for a pair of counts, trials; None if all do."""
+    active = None if prior is None else prior > 0
+    if len(parts) == 2:
+        tried = (parts[0].numbers() != 0) | (parts[1].numbers() != 0)
+        active = tried if active is None else active & tried
+    return None if active is None or active.all() else active
+
+
 def observe(
-    specification: Specification, table: Table, family: Any, link: str | None, weights: Any
+    specification: Specification,
+    table: Table,
+    family: Any,
+    link: str | None,
+    weights: Any,
+    learnt: Mapping[str, Node] | None = None,
 ) -> Observed:
+    """`learnt` has the expressions with their statistics written in, if the table is a sample."""
     left = response_nodes(specification.response)
     weighting = None if weights is None else table.column_or_values(weights, "weights")
-    learnt, columns, teacher = evaluate_for_fit(
-        [*left, *specification.covariates], table, weighting
-    )
+    if learnt is None:
+        learnt, columns, teacher = evaluate_for_fit(nodes_of(specification), table, weighting)
+    else:
+        columns, teacher = evaluate_learnt(nodes_of(specification), learnt, table), table
     kept = rows_to_fit([*columns.values(), *([weighting] if weighting else [])])
     if kept is not None:
         columns = {key: column.take(kept) for key, column in columns.items()}
@@ -119,10 +142,9 @@ def observe(
     _require_suitable(chosen, parts, label)
     if chosen.needs_levels:
         columns[left[0].text] = parts[0].as_factor()
-    counted = prior * (parts[0].values + parts[1].values != 0) if len(parts) == 2 else prior
-    active = None if (weighting is None and len(parts) == 1) or counted.all() else counted > 0
+    active = rows_with_weight(parts, None if weighting is None else prior)
     if active is not None and not active.any():
-        raise DataError("All weights, or numbers of trials, are zero. Give some rows a weight.")
+        raise DataError(NO_WEIGHT)
 
     variables = {k: _variable(k, learnt[k].text, column, active) for k, column in columns.items()}
 
@@ -150,7 +172,7 @@ def observe(
         Training(variables, rows.columns, rows.w, teacher),
         rows,
         frozenset(key for key, column in columns.items() if column.ordered),
-        HeldRows(_predictable(Batch(everything, kept), variables, active is not None)),
+        HeldRows(predictable(Batch(everything, kept), variables, active is not None)),
         None if positions is None else np.flatnonzero(positions),
         len(table) - n_rows,
         table.library,
@@ -166,7 +188,7 @@ def _within(outer: Any, inner: Any) -> Any:
     return combined
 
 
-def _predictable(batch: Batch, variables: Mapping[str, Variable], some_weightless: bool) -> Batch:
+def predictable(batch: Batch, variables: Mapping[str, Variable], some_weightless: bool) -> Batch:
     """Without the rows of weight zero that have a level which no other row has."""
     if not some_weightless:
         return batch

@@ -119,8 +119,7 @@ def evaluate_for_fit(
 
     def learn(teacher: Table) -> tuple[dict[str, Node], dict[str, Column]]:
         learnt = {key: fixed(node, teacher) for key, node in given.items()}
-        columns = {key: column_of(node, table) for key, node in learnt.items()}
-        return learnt, {key: _named(columns[key], label_of(node)) for key, node in given.items()}
+        return learnt, evaluate_learnt(nodes, learnt, table)
 
     for node in nodes:
         for name in column_names(node):
@@ -138,6 +137,14 @@ def evaluate_for_fit(
         return learnt, columns, table
     teacher = rows_of(table, nodes, usable)
     return *learn(teacher), teacher
+
+
+def evaluate_learnt(
+    nodes: Sequence[Node], learnt: Mapping[str, Node], table: Table
+) -> dict[str, Column]:
+    """The values of what the expressions have become, under their names in the formula."""
+    labels = {node.text: label_of(node) for node in nodes}
+    return {key: _named(column_of(learnt[key], table), label) for key, label in labels.items()}
 
 
 def rows_of(table: Table, nodes: Sequence[Node], rows: Array) -> Table:
