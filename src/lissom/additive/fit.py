@@ -1,6 +1,7 @@
 """What `lissom.gam` returns."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,8 @@ class AdditiveFit(Fit):
     n_dropped: int
     library: str
     rows: FittedRows | None = unsaved()
+    # What chose the terms from these same data, if anything did. Such a fit shows no tests.
+    selected_by: str = field(default="", kw_only=True)
 
     @property
     def n_obs(self) -> int:
@@ -230,6 +233,8 @@ class AdditiveFit(Fit):
         return summarise(self)
 
     def summary(self) -> Summary:
+        if self.selected_by:
+            return self._summary.without_tests(self.selected_by)
         return self._summary
 
     def plot(

@@ -12,6 +12,7 @@ from lissom.additive.separation import separation_warning
 from lissom.design.layout import wants_compiled
 from lissom.design.rows import Rows, Source
 from lissom.errors import DataError, listing, require_choice, warn
+from lissom.families import Family
 from lissom.fitting.criteria import METHODS
 from lissom.fitting.fitter import Optimum
 from lissom.fitting.likelihood import Likelihood
@@ -63,6 +64,8 @@ def prepare(
 ) -> Prepared:
     """`rows` are those of the source, or a sample of them, as the fitter is to see them."""
     family = observed.family
+    for call in (call for formula in specification.formulas for call in formula.local):
+        raise call.fault("lo() works only in lissom.gam, on rows in memory. Use s() here.")
     if settings.method == "GCV" and (family.n_parameters or family.n_predictors > 1):
         raise DataError(f"The {family.name} family needs method='REML' or 'ML', not 'GCV'.")
     built = build_model(
@@ -74,13 +77,17 @@ def prepare(
         settings.select,
         may_group=settings.method != "GCV",
     )
+    return Prepared(specification, observed, built, pose(built, family, source, rows, settings))
+
+
+def pose(built: Built, family: Family, source: Source, rows: Rows, settings: Settings) -> Problem:
+    """The fitter's problem for a model that has been built."""
     model = built.model
     likelihood = Likelihood(source, model.matrix(wants_compiled(source.n_rows, model.size)), family)
     constants = {p.predictor: p.gamma.start for p in model.placed if not p.term.variables}
     intercepts = tuple(constants.get(k) for k in range(family.n_predictors))
     smoothing, sample = smoothing_of(built, settings.sp), rows.strided(SAMPLE_ROWS)
-    problem = Problem(likelihood, smoothing, sample, intercepts, settings.method, settings.gamma)
-    return Prepared(specification, observed, built, problem)
+    return Problem(likelihood, smoothing, sample, intercepts, settings.method, settings.gamma)
 
 
 def _inequalities(built: Built) -> Array | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -61,6 +61,19 @@ class Summary:
         if name not in tables:
             raise AttributeError(f"This summary has no table {name!r}; it has {list(tables)}.")
         return make_table(tables[name], self.library)
+
+    def without_tests(self, selected_by: str) -> "Summary":
+        """For a model that was chosen on the data it was fitted to, which tests would flatter."""
+        tests = ("ref_df", "statistic", "p_value")
+        tables = {
+            name: {column: values for column, values in table.items() if column not in tests}
+            for name, table in self.tables.items()
+        }
+        note = (
+            f"Chosen from these data by {selected_by}, so no tests are shown. Standard errors and "
+            "intervals ignore that choice, and are too narrow."
+        )
+        return replace(self, tables=tables, notes=(*self.notes, note))
 
     def _filled_tables(self) -> dict[str, list[list[str]]]:
         titled = {n.replace("_", " ").capitalize(): _cells(t) for n, t in self.tables.items()}
