@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lissom.results.summary import Summary, format_value
 
@@ -32,6 +32,10 @@ class Fit(ABC):
         from lissom.results.report import write_report
 
         write_report(self, path)
+
+    def _diagnostics(self) -> Any:
+        """For the report: checks with `advice`, `summary()` and `plot()`, or None."""
+        return None
 
     def __repr__(self) -> str:
         summary = self.summary()

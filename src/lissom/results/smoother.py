@@ -147,6 +147,12 @@ class Smoother(SampleFit):
                 self._draw_slice(panel, position)
         return figure
 
+    def _diagnostics(self) -> Any:
+        from lissom.results.residual_checks import ResidualChecks
+
+        kept = self.sample.kept
+        return ResidualChecks.of(self.sample, self._fitted if kept is None else self._fitted[kept])
+
     def _grid(self, position: int, size: int) -> Array:
         values = self.sample.x[:, position]
         low, high = values.min(), values.max()

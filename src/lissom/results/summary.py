@@ -94,15 +94,22 @@ class Summary:
         return "\n\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
+        return f"<h3>{escape(self.title)}</h3>\n{self.html_body()}"
+
+    def html_body(self, notes: Sequence[str] | None = None) -> str:
+        """All but the title, with other notes if they are given."""
+
         def line(cells: Sequence[str], tag: str) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         facts = "".join(line([k, format_value(v)], "td") for k, v in self.facts.items())
-        parts = [f"<h3>{escape(self.title)}</h3>", f'<table class="facts">{facts}</table>']
+        parts = [f'<table class="facts">{facts}</table>']
         for title, (head, *rows) in self._filled_tables().items():
             body = "".join(line(row, "td") for row in rows)
             parts.append(f"<h4>{escape(title)}</h4><table>{line(head, 'th')}{body}</table>")
-        parts += [f"<p>Note: {escape(note)}</p>" for note in self.notes]
+        parts += [
+            f"<p>Note: {escape(note)}</p>" for note in (self.notes if notes is None else notes)
+        ]
         return "\n".join(parts)
 
     def to_dict(self) -> dict[str, Any]:

@@ -40,17 +40,18 @@ def write_table(
     batches: Mapping[str, Any] | Iterable[Mapping[str, Any]],
     output: PathName = "-",
     inputs: Iterable[PathName] = (),
+    as_json: bool = False,
 ) -> None:
     """Write a table, or a stream of tables with the same columns, each a dict or a pandas frame.
 
     The name gives the format: .parquet, .tsv, otherwise CSV; .gz compresses; "-" is standard
-    output. An output that is among `inputs` is refused.
+    output. An output that is among `inputs` is refused. `as_json` writes a list of objects.
     """
-    _check(output, inputs)
+    check_table_output(output, inputs)
     engine = Engine()
     single: Any = batches
     names, table = _spool(engine, [single] if hasattr(batches, "keys") else single)
-    _export(engine, names, [_Part([f"r{j}" for j in range(len(names))], table)], output)
+    _export(engine, names, [_Part([f"r{j}" for j in range(len(names))], table)], output, as_json)
 
 
 def append_columns(
@@ -60,13 +61,14 @@ def append_columns(
     output: PathName = "-",
     inputs: Iterable[PathName] = (),
     rows: int = BATCH_ROWS,
+    as_json: bool = False,
 ) -> None:
     """Write the files' rows as they are, each followed by its results.
 
     `compute` takes a batch of `columns` and gives result columns of the same length. `inputs` are
     other files that the output must not replace.
     """
-    _check(output, [*files.paths, *inputs])
+    check_table_output(output, [*files.paths, *inputs])
     first = files.sources[0]
     for source in files.sources:
         if isinstance(source, TextFile):
@@ -84,7 +86,7 @@ def append_columns(
     if not joined:
         raise DataError(f"{first.label} has no rows below its header.")
     texts = [source for source, _ in joined if isinstance(source, TextFile)]
-    types = _lossless_types(texts, files) if texts and _is_parquet(output) else {}
+    types = _lossless_types(texts, files) if texts and (as_json or _is_parquet(output)) else {}
     parts = []
     for source, results in joined:
         cells = _cells(source, first)
@@ -92,7 +94,7 @@ def append_columns(
             cells[j] = f"{trimmed(cells[j], files.options.missing)}::{name}"
         cells += [f"r{j}" for j in range(len(result_names))]
         parts.append(_Part(cells, f"{source.scan} POSITIONAL JOIN {results}"))
-    _export(files.engine, _with_results(first.header, result_names), parts, output)
+    _export(files.engine, _with_results(first.header, result_names), parts, output, as_json)
 
 
 def _results(compute: Callable[[Batch], Mapping[str, Any]], batch: Batch) -> Mapping[str, Any]:
@@ -186,7 +188,8 @@ def _is_parquet(output: PathName) -> bool:
     return Path(output).suffix.lower() in (".parquet", ".pq")
 
 
-def _check(output: PathName, inputs: Iterable[PathName]) -> None:
+def check_table_output(output: PathName, inputs: Iterable[PathName]) -> None:
+    """Refuse a name that no table can be written to."""
     if Path(output).suffix.lower() in _UNSUPPORTED:
         raise DataError(f"Cannot write {str(output)!r}. End the name in .csv, .tsv or .parquet.")
     if os.fspath(output) != "-":
@@ -200,14 +203,16 @@ def _inert(value: str) -> str:
     return f"CASE WHEN {usual} THEN {value} WHEN {risky} THEN '''' || {value} ELSE {value} END"
 
 
-def _export(engine: Engine, names: list[str], parts: list[_Part], output: PathName) -> None:
+def _export(
+    engine: Engine, names: list[str], parts: list[_Part], output: PathName, as_json: bool
+) -> None:
     if not names:
         raise DataError("There is no table to write.")
     task, piece = f"write {str(output)!r}", engine.scratch_file()
-    if _is_parquet(output):
+    if as_json or _is_parquet(output):
         aliases = [identifier(name or f"column{j + 1}") for j, name in enumerate(names)]
         queries = [f"FROM ({_in_order(engine, parts, task)}) AS output({', '.join(aliases)})"]
-        settings = "FORMAT parquet"
+        settings = "FORMAT json, ARRAY true" if as_json else "FORMAT parquet"
     else:
         header = _Part([f"nullif({literal(name)}, '')" for name in names], "range(1)")
         queries = [_as_text(engine, part, task) for part in (header, *parts)]

@@ -1,0 +1,72 @@
+"""`lissom fit`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import lissom
+from lissom.cli.flags import Data, Text, Texts, Weights, numbers
+from lissom.cli.messages import progress
+from lissom.cli.outputs import Outputs
+from lissom.errors import DataError
+
+_FAMILIES = (
+    "gaussian, binomial, poisson, gamma, inverse_gaussian, quasipoisson, quasibinomial, "
+    "negative_binomial, tweedie, beta, student_t, ordinal, multinomial, gaussian_ls, gamma_ls or "
+    "'quantile(0.9)'. By default gaussian, or binomial for a response with two levels."
+)
+
+
+def fit(
+    data: Data,
+    formulas: Annotated[
+        list[str],
+        Argument(metavar="FORMULA...", help="As in R's mgcv; one for each linear predictor."),
+    ],
+    outputs: Outputs,
+    family: Annotated[Text, Option(metavar="NAME", help=_FAMILIES)] = None,
+    link: Annotated[Text, Option(metavar="NAME", help="Such as log or probit.")] = None,
+    weights: Weights = None,
+    method: Annotated[str, Option(metavar="NAME", help="REML, ML or GCV.")] = "REML",
+    select: Annotated[bool, Option("--select", help="Let smooths shrink to nothing.")] = False,
+    gamma: Annotated[float, Option(metavar="NUMBER", help="Above 1 for smoother fits.")] = 1.0,
+    knots: Annotated[
+        Texts, Option(metavar="COLUMN=A,B,...", help="Such as hour=0,24. Repeatable.")
+    ] = None,
+    sp: Annotated[
+        Text, Option(metavar="A,B,...", help="Smoothing parameters; -1 chooses from the data.")
+    ] = None,
+    rho: Annotated[float, Option(metavar="NUMBER", help="AR(1) correlation of errors.")] = 0.0,
+    ar_start: Annotated[
+        Text, Option(metavar="COLUMN", help="For --rho: true, or a new label, as a series begins.")
+    ] = None,
+) -> None:
+    """Fit an additive model, and print its summary.
+
+    \b
+    lissom fit wage.csv "wage ~ s(age) + education" --save wage.lissom --report wage.html
+    """
+    outputs.check(data.paths)
+    with progress("Fitting"):
+        model = lissom.gam(
+            formulas[0] if len(formulas) == 1 else formulas,
+            data.open(),
+            family=family,
+            link=link,
+            weights=weights,
+            method=method.upper(),
+            select=select,
+            gamma=gamma,
+            knots=dict(map(_named_knots, knots)) if knots else None,
+            sp=None if sp is None else numbers("--sp", sp),
+            rho=rho,
+            ar_start=ar_start,
+        )
+    outputs.write(model)
+
+
+def _named_knots(text: str) -> tuple[str, list[float]]:
+    name, _, values = text.rpartition("=")
+    if not name:
+        raise DataError(f"--knots takes a column and numbers, such as hour=0,24, not {text!r}.")
+    return name.strip(), numbers("--knots", values)

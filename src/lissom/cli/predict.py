@@ -1,0 +1,41 @@
+"""`lissom predict`."""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+import lissom
+from lissom.cli.flags import Data, Interval, Json, Level, Model, Text, Texts
+from lissom.cli.outputs import Outputs
+from lissom.cli.predictions import Request, text_columns, write_predictions
+
+
+def predict(
+    model: Model,
+    data: Data,
+    output: Annotated[
+        str, Option(metavar="FILE", help="A .csv, .tsv or .parquet file; - is standard output.")
+    ] = "-",
+    interval: Interval = None,
+    level: Level = 0.95,
+    scale: Annotated[Text, Option(metavar="NAME", help="Additive: response or link.")] = None,
+    exclude: Annotated[
+        Texts, Option(metavar="TERM", help="Additive: count this term as zero. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Append a saved model's predictions to a file's rows.
+
+    Every row is kept, in order, and a file may be larger than memory. The new columns are fit;
+    or class and each probability; or density.
+
+    \b
+    lissom predict wage.lissom new.csv --interval confidence --output out.csv
+    """
+    Outputs().check([model, *data.paths], output)
+    fit = lissom.load(model)
+    request = Request(interval, level, scale, exclude)
+    n_rows = write_predictions(fit, data.open(text_columns(fit)), request, output, as_json)
+    if as_json and output != "-":
+        print(json.dumps({"output": output, "rows": n_rows}))

@@ -1,0 +1,150 @@
+"""The rows of a file, each followed by what a fit of any kind says of it."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from lissom.cli.messages import progress
+from lissom.errors import DataError, warn
+
+if TYPE_CHECKING:
+    from lissom.data.files import DataFiles
+
+_ALL_ROWS = 2**31
+_READS_BACK = re.compile(r"TRUE|FALSE|-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
+
+
+@dataclass(frozen=True)
+class Request:
+    interval: str | None = None
+    level: float = 0.95
+    scale: str | None = None
+    exclude: list[str] | None = None
+
+
+def write_predictions(
+    fit: Any, files: "DataFiles", request: Request, output: str, as_json: bool
+) -> int:
+    """Gives the number of rows written."""
+    import numpy as np
+
+    from lissom.data.files import append_columns
+    from lissom.data.files.reading import BATCH_ROWS
+
+    settings, blank = _settings(fit, request), 0
+    # A simultaneous band is one statement about all the rows, so they cannot come in batches.
+    rows = _ALL_ROWS if request.interval == "simultaneous" else BATCH_ROWS
+    with progress("Predicting") as task:
+
+        def compute(batch: dict[str, Any]) -> dict[str, Any]:
+            nonlocal blank
+            results = _results(fit, batch, request, settings)
+            last = [*results.values()][-1]
+            task.rows, blank = task.rows + len(last), blank + int(np.isnan(last).sum())
+            return results
+
+        columns = _columns_to_read(fit, files.names, optional=bool(request.exclude))
+        append_columns(
+            files, columns, compute, output, rows=rows, as_json=as_json and output == "-"
+        )
+    if blank:
+        warn(f"{blank:,} of {task.rows:,} rows have a missing value, and so no prediction.")
+    return task.rows
+
+
+def _settings(fit: Any, request: Request) -> dict[str, Any]:
+    """The arguments that only some fits' `predict` takes."""
+    given = {"scale": request.scale, "exclude": request.exclude}
+    settings = {name: value for name, value in given.items() if value}
+    taken = inspect.signature(fit.predict).parameters if hasattr(fit, "predict") else ()
+    refused = [name for name in settings if name not in taken]
+    if request.interval is not None and not hasattr(fit, "interval"):
+        refused.append("interval")
+    if refused:
+        kind = fit.summary().title
+        raise DataError(f"--{refused[0]} does not apply to this model ({kind}). Leave it out.")
+    return settings
+
+
+def _results(fit: Any, batch: Any, request: Request, settings: dict[str, Any]) -> dict[str, Any]:
+    import numpy as np
+
+    from lissom.data.columns import Column
+
+    if hasattr(fit, "pdf"):
+        return {"density": fit.pdf(batch)}
+    if hasattr(fit, "predict_proba"):
+        shares, labels = fit.predict_proba(batch), tuple(map(str, fit.classes))
+        codes = np.where(np.isnan(shares[:, 0]), -1, shares.round(12).argmax(axis=1))
+        by_class = {f"probability_{label}": shares[:, j] for j, label in enumerate(labels)}
+        return {"class": Column("class", codes, "factor", labels), **by_class}
+    if request.interval is None:
+        values = fit.predict(batch, **settings)
+        if values.ndim == 1:
+            return {"fit": values}
+        names = _output_names(fit, request, values.shape[1])
+        return {f"fit_{name}": values[:, j] for j, name in enumerate(names)}
+    table = fit.interval(batch, level=request.level, kind=request.interval, **settings)
+    return _side_by_side(table, len(next(iter(batch.values()))))
+
+
+def _output_names(fit: Any, request: Request, count: int) -> Any:
+    if hasattr(fit, "responses"):
+        return fit.responses
+    return range(1, count + 1) if request.scale == "link" else fit.family.output_names()
+
+
+def _side_by_side(table: Any, n_rows: int) -> dict[str, Any]:
+    """Several outputs come one below another, named in the first column."""
+    if len(table) == n_rows:
+        return {name: table[name].to_numpy() for name in table}
+    key, *names = table
+    parts = table.groupby(key, sort=False)
+    return {f"{name}_{label}": part[name].to_numpy() for label, part in parts for name in names}
+
+
+def _readers(value: Any) -> Iterator[Any]:
+    """The records within a fit that read new data: `Covariates`, or a formula's `Variable`s."""
+    from lissom.data.observations import Covariates
+    from lissom.terms.response import Response
+    from lissom.terms.variables import Variable
+
+    if isinstance(value, Covariates | Variable):
+        yield value
+    elif dataclasses.is_dataclass(value) and not isinstance(value, Response):
+        for field in dataclasses.fields(value):
+            yield from _readers(getattr(value, field.name))
+    elif isinstance(value, dict | tuple | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            if not isinstance(each, str | int | float):
+                yield from _readers(each)
+
+
+def _columns_to_read(fit: Any, available: tuple[str, ...], optional: bool) -> list[str]:
+    """Only these are examined, so a stray word in another column does no harm."""
+    names: list[str] = []
+    for reader in _readers(fit):
+        if hasattr(reader, "columns") and not hasattr(reader, "names"):
+            names += reader.columns
+        else:  # a fit to a bare matrix takes a file's columns by position
+            by_name = reader.named or set(reader.names) <= set(available)
+            names += reader.names if by_name else available
+    present = {name.casefold() for name in available}
+    return [name for name in names if not optional or name.casefold() in present]
+
+
+def text_columns(fit: Any) -> list[str]:
+    """Columns that held text at the fit, so that a code such as 007 is not read as 7 now."""
+    names = []
+    for reader in _readers(fit):
+        if hasattr(reader, "names"):
+            levels = [getattr(model, "levels", ()) for model in getattr(fit, "models", ())]
+            found = list(zip(reader.names, levels, strict=False))
+        else:
+            bare = reader.key.removeprefix("factor(").removesuffix(")").strip("`")
+            found = [(bare, reader.levels)] if reader.columns == [bare] else []
+        names += [name for name, own in found if not all(map(_READS_BACK.fullmatch, own))]
+    return names

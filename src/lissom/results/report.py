@@ -1,0 +1,69 @@
+"""One self-contained web page for a fit: its summary, pictures and checks, in plain words."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import TYPE_CHECKING
+
+from lissom import __version__
+from lissom.data.atomic import PathName, atomic_write, check_output
+from lissom.errors import DataError
+from lissom.plotting.export import picture_bytes
+from lissom.results.fit import Fit
+from lissom.results.plain_words import findings, glossary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def write_report(fit: Fit, path: PathName) -> None:
+    """The page has no script and fetches nothing; all text from the data is escaped."""
+    check_output(path)
+    summary = fit.summary()
+    meanings = "".join(f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>" for k, v in glossary(summary))
+    sections = {
+        "In brief": _items(findings(summary)),
+        "The fit": _picture(fit.plot, "Plots of the fit"),
+        "Summary": summary.html_body(),
+        "Diagnostics": _diagnostics(fit),
+        "How to read this": meanings and f"<dl>{meanings}</dl>",
+    }
+    template = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    page = template.substitute(
+        title=escape(summary.title),
+        subtitle=escape(str(summary.facts.get("Formula", ""))),
+        sections="\n".join(
+            f"<section><h2>{name}</h2>\n{body}</section>" for name, body in sections.items() if body
+        ),
+        version=__version__,
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode("utf-8", "xmlcharrefreplace"))
+
+
+def _items(sentences: Iterable[str]) -> str:
+    items = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
+    return items and f"<ul>{items}</ul>"
+
+
+def _picture(draw: Callable[[], "Figure"], description: str) -> str:
+    try:
+        encoded = b64encode(picture_bytes(draw)).decode()
+    except DataError as error:  # such as a model with no term to draw
+        return f"<p>{escape(str(error))}</p>"
+    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
+
+
+def _diagnostics(fit: Fit) -> str:
+    try:
+        checks = fit._diagnostics()
+    except DataError as error:  # such as a loaded model, which has no rows
+        return f"<p>{escape(str(error))}</p>"
+    if checks is None:
+        return ""
+    summary = checks.summary()
+    advice = list(checks.advice) or ["The checks found nothing that needs attention."]
+    details = summary.html_body(notes=[note for note in summary.notes if note not in advice])
+    return "\n".join([_items(advice), _picture(checks.plot, "Plots of the residuals"), details])
