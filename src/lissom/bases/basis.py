@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lissom.errors import DataError
 from lissom.records import Array
 
 
@@ -29,6 +30,11 @@ class Basis(ABC):
 
     def __call__(self, x: Any, derivative: int = 0, axis: int = 0) -> Array:
         return self.evaluate(np.atleast_1d(np.asarray(x, dtype=float)), derivative, axis)
+
+    @property
+    def edges(self) -> list[Array]:
+        """For each variable, the ends of its range and the places between where pieces meet."""
+        raise DataError("This basis has no range of its own.")
 
     @property
     def penalties(self) -> tuple[Array, ...]:

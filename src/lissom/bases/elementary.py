@@ -41,6 +41,10 @@ class Indicators(Basis):
     def names(self) -> tuple[str, ...]:
         return self.levels[self.drop_first :]
 
+    def codes(self, x: Array) -> Array:
+        """The level of each point."""
+        return x
+
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
-        present = x[:, None] == np.arange(self.drop_first, len(self.levels))
+        present = self.codes(x)[:, None] == np.arange(self.drop_first, len(self.levels))
         return present * float(not derivative)

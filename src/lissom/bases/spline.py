@@ -53,6 +53,7 @@ class SplineBasis(Basis):
     mapping: Array
     outside: str = "linear"
     penalty_roots: tuple[Array, ...] = ()
+    labels: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -61,6 +62,14 @@ class SplineBasis(Basis):
     @property
     def limits(self) -> tuple[float, float]:
         return float(self.knots[self.degree]), float(self.knots[-self.degree - 1])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels or super().names
+
+    @property
+    def edges(self) -> list[Array]:
+        return [np.append(self.pieces.breaks[:-1], self.limits[1])]
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -104,7 +113,7 @@ class SplineBasis(Basis):
 
     def roughness_root(self, derivative: int = 2) -> Array:
         """R with |Rβ|² = ∫ f⁽ᵈ⁾(x)² dx over the range, exact by Gauss-Legendre quadrature."""
-        edges = np.append(self.pieces.breaks[:-1], self.limits[1])
+        (edges,) = self.edges
         nodes, weights = np.polynomial.legendre.leggauss(max(self.degree - derivative, 0) + 1)
         half = np.diff(edges)[:, None] / 2
         values = self.evaluate((edges[:-1, None] + half * (1 + nodes)).ravel(), derivative)

@@ -72,7 +72,7 @@ class Margin:
             x = read_only(np.ascontiguousarray(basis.wrapped(x)))
             kernels().fill_spline(x, *self._padded_pieces, offset, starts, values)
         elif isinstance(basis, Indicators):
-            codes = read_only(np.ascontiguousarray(x, dtype=np.int32))
+            codes = read_only(np.ascontiguousarray(basis.codes(x), dtype=np.int32))
             kernels().fill_levels(codes, len(basis.levels), offset, starts, values)
         else:
             starts[:], values[:] = offset, 0

@@ -11,13 +11,16 @@ import numpy as np
 from lissom.data.columns import Column
 from lissom.data.table import Table
 from lissom.errors import DataError, FormulaError, suggestion
+from lissom.formula.binning import cut, cut_breaks, without_empty_bins
 from lissom.formula.functions import FUNCTIONS, STATISTICS, numeric, operate, present, texts
 from lissom.formula.syntax import Call, Chain, Literal, Name, Node, Unary, label_of, with_children
 
 # Unlike TRUE, these give way to a column of the same name.
 NAMED_CONSTANTS: dict[str, float | bool] = {"pi": np.pi, "T": True, "F": False}
 _KEYWORD_SPELLINGS = {"from": "from_", "length": "length_out"}
-_TERM_FUNCTIONS = ("s", "te", "ti", "lo", "offset", "cbind", "poly", "bs", "ns")
+_TERM_FUNCTIONS: tuple[str, ...] = ("s", "te", "ti", "lo", "offset", "cbind", "poly", "bs", "ns")
+_TERM_FUNCTIONS += ("polym", "tpower", "piecewise", "box", "rbf")
+FUNCTIONS["cut"] = cut
 
 
 def evaluate(node: Node, table: Table) -> Column:
@@ -115,14 +118,19 @@ def _fix_statistic(node: Call, table: Table) -> Node:
 
 
 def _fix_scale(node: Call, table: Table) -> Node:
+    values = present(evaluate(node.bind("x", "center", "scale")["x"], table))
+    return scale_with(node, table, len(values), values.mean(), len(values) * values.var())
+
+
+def scale_with(node: Call, table: Table, n: int, mean: float, squares: float) -> Node:
+    """`scale()` fixed by its values' number, their mean, and their sum of squares about it."""
     given = node.bind("x", "center", "scale")
-    values = present(evaluate(given["x"], table))
     center, spread = (
         constant(given[key], table)[0] if key in given else True for key in ("center", "scale")
     )
-    center = values.mean() if center is True else float(center)
+    center = mean if center is True else float(center)
     if spread is True:
-        spread = np.sqrt(np.sum((values - center) ** 2) / max(len(values) - 1, 1))
+        spread = np.sqrt((squares + n * (mean - center) ** 2) / max(n - 1, 1))
     return Call("scale", (given["x"], as_node(center), as_node(float(spread) or 1.0)))
 
 
@@ -154,9 +162,29 @@ def _check_reference(node: Call, table: Table) -> Node:
     return node
 
 
+def _fix_cut(node: Call, table: Table) -> Node:
+    """Its breaks and labels. The bins that hold no rows are shared out among their neighbours."""
+    given = node.bind(
+        "x", "breaks", "labels", "include.lowest", "right", "dig.lab", "ordered_result", required=2
+    )
+    x = evaluate(given["x"], table)
+    try:
+        edges = cut_breaks(x, evaluate(given["breaks"], table))
+    except FormulaError as error:
+        raise node.fault(str(error)) from None
+    node = replace(node, arguments=(), keywords=given | {"breaks": as_node(edges)})
+    binned = evaluate(node, table)
+    occupied = np.flatnonzero(np.bincount(binned.values + 1)[1:]) if binned.levels else np.empty(0)
+    if len(binned.levels) < len(edges) - 1 or not len(occupied):
+        return node
+    breaks, labels = without_empty_bins(edges, occupied), np.array(binned.levels)[occupied]
+    return replace(node, keywords=given | {"breaks": as_node(breaks), "labels": as_node(labels)})
+
+
 FIXERS: dict[str, Callable[[Call, Table], Node]] = {
     **dict.fromkeys(STATISTICS, _fix_statistic),
     "scale": _fix_scale,
+    "cut": _fix_cut,
     "as.numeric": _fix_codes,
     "as.integer": _fix_codes,
     "factor": _fix_labels,

@@ -75,7 +75,16 @@ def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> li
     demands = Demands(layout.row_bytes, 8 * layout.size)
     means = source.total(partial(_column_sums, layout), demands)["sums"] / source.n_rows
     each = iter([means @ layout.from_basis(position) for position in range(len(products))])
-    return [[next(each) for _ in draft.centring] for draft in drafts]
+    found = [[next(each) for _ in draft.centring] for draft in drafts]
+    pooled: dict[tuple[str, int], list[list[Array]]] = {}
+    for draft, own in zip(drafts, found, strict=True):
+        if draft.spec.id is not None:  # these share one basis, and so one centring
+            pooled.setdefault((draft.spec.id, len(own)), []).append(own)
+    for linked in pooled.values():
+        shared = [np.mean(same, axis=0) for same in zip(*linked, strict=True)]
+        for own in linked:
+            own[:] = shared
+    return found
 
 
 def _predictor(terms: list[Term], formula: Formula, training: Training) -> Predictor:
@@ -150,7 +159,7 @@ def build_model(
         specs |= {
             term.label: smooth.draft.spec for term, smooth in zip(terms, smooths, strict=True)
         }
-        terms = parametric_terms(formula, training, suffix) + terms
+        terms = parametric_terms(formula, training, suffix, notes) + terms
         if not terms:
             raise FormulaError("The formula has no terms. For a constant, write y ~ 1.")
         predictors.append(_predictor(terms, formula, training))

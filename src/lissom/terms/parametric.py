@@ -1,6 +1,7 @@
 """Unpenalised terms: numbers, factors, fixed bases and their interactions, coded as R does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lissom.bases.basis import Basis
 from lissom.bases.elementary import Identity, Indicators
@@ -24,11 +25,11 @@ def covariates_of(node: Node) -> list[Node]:
     return [node]
 
 
-def _full_margin(node: Node, training: Training) -> Margin:
+def _full_margin(node: Node, training: Training, notes: list[str]) -> Margin:
     keys = tuple(each.text for each in covariates_of(node))
     basis: Basis
     if isinstance(node, Call) and node.function in FIXED_BASES:
-        basis = FIXED_BASES[node.function].build(node, keys, training)
+        basis = FIXED_BASES[node.function].build(node, keys, training, notes)
     elif (variable := training.variables[node.text]).kind == "factor":
         basis = Indicators(variable.levels)
     else:
@@ -43,10 +44,12 @@ def _with_contrasts(margin: Margin, label: str) -> Margin:
             f"{label!r} has only the level {margin.basis.levels[0]!r} in the complete rows, so "
             "it has no effect to estimate. Leave it out of the formula."
         )
-    return Margin(margin.variables, Indicators(margin.basis.levels, drop_first=True))
+    return Margin(margin.variables, replace(margin.basis, drop_first=True))
 
 
-def parametric_terms(formula: Formula, training: Training, suffix: str = "") -> list[Term]:
+def parametric_terms(
+    formula: Formula, training: Training, suffix: str = "", notes: list[str] | None = None
+) -> list[Term]:
     """A factor takes contrasts if the term without it is already in the model, and all its
     indicators otherwise. With no intercept, the first factor takes its place."""
     terms = []
@@ -59,7 +62,7 @@ def parametric_terms(formula: Formula, training: Training, suffix: str = "") -> 
         texts, margins = {node.text for node in nodes}, []
         for node in nodes:
             if node.text not in built:
-                built[node.text] = _full_margin(node, training)
+                built[node.text] = _full_margin(node, training, [] if notes is None else notes)
             margin = built[node.text]
             if isinstance(margin.basis, Indicators):
                 rest = texts - {node.text}

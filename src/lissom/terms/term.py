@@ -95,6 +95,9 @@ class Term:
 def interaction_names(labels: list[str], margins: list[Margin]) -> tuple[str, ...]:
     """R's names for an interaction's columns, in which the first variable changes fastest."""
     each = [
-        [label + name for name in m.basis.names] for label, m in zip(labels, margins, strict=True)
+        [label + name for name in m.basis.names]
+        if m.basis.size > 1 or isinstance(m.basis, Indicators)
+        else [label]
+        for label, m in zip(labels, margins, strict=True)
     ]
     return tuple(":".join(reversed(names)) for names in product(*reversed(each)))
