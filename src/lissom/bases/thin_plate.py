@@ -94,7 +94,9 @@ def _radial_weights(
     values, vectors = _leading_eigenvectors(lambda v: root * times(root * v), len(masses), size)
     vectors *= root
     # Reflecting from the last row up gives the columns that mgcv has, and so its scale of `sp`.
-    orthogonal = np.linalg.qr((vectors.T @ polynomials)[::-1], mode="complete")[0]
+    overlaps = vectors.T @ polynomials
+    overlaps[np.abs(overlaps) < 1e-11 * np.abs(overlaps).max(axis=0)] = 0  # zero by symmetry
+    orthogonal = np.linalg.qr(overlaps[::-1], mode="complete")[0]
     free = orthogonal[::-1, : polynomials.shape[1] - 1 : -1]
     return vectors @ free, free.T @ (values[:, None] * free)
 

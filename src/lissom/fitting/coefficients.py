@@ -51,7 +51,7 @@ def descend(
     slack: float,
     along: Arrow | None = None,
 ) -> Expansion:
-    """The expansion at the target, or on the way there if the penalised loss is worse than base's."""
+    """The expansion at the target, or short of it if the penalised loss is worse there."""
     start = base.point.gamma
     ceiling = base.loss + penalty @ start**2 / 2 + slack + 1e-13 * abs(base.loss)
     if (turn := target.theta - base.point.theta).any():
@@ -77,7 +77,9 @@ def step_to(setting: Setting, base: Expansion, target: Evaluation, sloped: bool)
 def settle(setting: Setting, current: Evaluation, tolerance: float, sloped: bool) -> Evaluation:
     """Steps until one promises to gain less log likelihood than `tolerance`."""
     for _ in range(_MOST_STEPS):
-        if current.decrement <= tolerance * current.unit + 10 * setting.criterion.least_loss:
+        # At a true minimum the observed Hessian is definite, so press on until it is.
+        wanted = tolerance if current.expansion.curvature == "observed" else min(tolerance, 1e-6)
+        if current.decrement <= wanted * current.unit + 10 * setting.criterion.least_loss:
             break
         current = step_to(setting, current.expansion, current, sloped)
     return current

@@ -49,7 +49,7 @@ class Criterion:
 
 
 class Evaluation:
-    """The penalised fit γ(x) of the expansion, and a criterion there. May raise NotPositiveDefinite.
+    """The penalised fit γ(x) of the expansion and a criterion there, or NotPositiveDefinite.
 
     Derivatives are taken in z = (log λ, θ), the parts of x that move γ.
     """

@@ -6,6 +6,7 @@ at the true optimum. A round that does not lower the true criterion is taken aga
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,11 +18,12 @@ from lissom.fitting.coefficients import NoProgress, descend, evaluate, settle, s
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.likelihood import Expansion, Point
 from lissom.fitting.newton import Minimum, minimise
+from lissom.fitting.smoothing import REACH_ABOVE
 from lissom.fitting.start import Problem, Setting, set_up
+from lissom.linalg.arrow import NotPositiveDefinite
 from lissom.records import Array
 
 _MOST_ROUNDS = 150
-_LONGEST_THETA_STEP = 1.5
 _THETA_LIMIT = 25.0
 
 
@@ -34,6 +36,14 @@ class Optimum:
     hessian: Array
     converged: bool
     first: Expansion
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Where to begin when there is no earlier fit of the same family. `x` has the free log λ."""
+
+    point: Point
+    x: Array
 
 
 def _vector(setting: Setting, log_sp: Array, point: Point) -> Array:
@@ -51,18 +61,41 @@ def _with_best_scale(setting: Setting, current: Evaluation) -> Evaluation:
     return criterion.at(current.expansion, x)
 
 
+def _plateau(setting: Setting) -> Array:
+    """Above this log λ, a penalty has all but removed what it covers."""
+    return setting.highest - REACH_ABOVE + 3
+
+
+def _lowest_safe(setting: Setting, current: Evaluation) -> Array:
+    """Where X'WX is indefinite, too little penalty makes the expansion singular, and its log
+    determinant falsely attractive. These limits on log λ keep clear of that."""
+    criterion, hessian = setting.criterion, current.expansion.hessian
+    if setting.likelihood.family.is_canonical or not criterion.n_free:
+        return setting.lowest
+    log_sp = current.x[: criterion.n_free]
+    edge = np.minimum(log_sp, _plateau(setting))
+    for fall in (50, 8, 4, 2, 1, 0.5, 0.2, 0.05):
+        lowest = np.maximum(edge - fall, setting.lowest)
+        with suppress(NotPositiveDefinite):
+            hessian.inverse(criterion.penalty(lowest - min(fall, 1)))
+            return lowest
+    return log_sp
+
+
 def _minimise(
     setting: Setting, current: Evaluation, added: Array | None = None, tolerance: float = 1e-12
 ) -> Minimum:
+    """Of the current expansion's criterion, as far as that can be trusted."""
     criterion, family = setting.criterion, setting.likelihood.family
     rest = current.x[criterion.n_free :]
-    reach = np.full(len(rest), math.inf if family.is_quadratic else _LONGEST_THETA_STEP)
+    # With a scale, the loss and the normaliser are large and nearly cancel as θ moves.
+    reach = np.full(len(rest), 0.4 if family.has_scale else 1.5)
     limit = np.full(len(rest), _THETA_LIMIT)
     if criterion.estimates_scale:
-        limit[0] = math.inf
+        limit[0], reach[0] = math.inf, math.inf if family.is_quadratic else 2
         if criterion.n_rows <= criterion.n_unpenalised:  # nothing is left to estimate it from
             reach[0] = 0
-    lowest = np.append(setting.lowest, np.maximum(rest - reach, -limit))
+    lowest = np.append(_lowest_safe(setting, current), np.maximum(rest - reach, -limit))
     highest = np.append(setting.highest, np.minimum(rest + reach, limit))
     criterion_at = partial(criterion.at, current.expansion)
     return minimise(criterion_at, current, lowest, highest, added, tolerance)
@@ -91,7 +124,7 @@ def _fit_quadratic(problem: Problem) -> Optimum:
     return Optimum(setting, best.evaluation, best.hessian, best.converged, first)
 
 
-def _cold_start(problem: Problem) -> tuple[Setting, Evaluation]:
+def _cold_start(problem: Problem, sloped: bool = True) -> tuple[Setting, Evaluation]:
     constant = problem.constant_point()
     setting, regression, log_sp = set_up(problem, problem.likelihood.expand(constant, "start"))
     x = _vector(setting, log_sp, constant)
@@ -108,21 +141,19 @@ def _cold_start(problem: Problem) -> tuple[Setting, Evaluation]:
             )
         expansion = descend(setting, base, target, guess.penalty, abs(base.loss))
     current = _with_best_scale(setting, _feasible(setting, evaluate(setting, expansion, x)))
-    # The first step brings in the normaliser, and the second finds log φ in its right place.
-    current = settle(setting, step_to(setting, current.expansion, current, False), 0.5, False)
-    if problem.likelihood.family.has_scale:
-        current = _with_best_scale(setting, current)
-        current = step_to(setting, current.expansion, current, False)
-    return setting, _feasible(setting, current)
+    current = settle(setting, current, 3, False)
+    # A last step, with log φ in its place, brings in the normaliser and the exact gradient.
+    current = _feasible(setting, _with_best_scale(setting, current))
+    return setting, _feasible(setting, step_to(setting, current.expansion, current, sloped))
 
 
-def _warm_start(problem: Problem, earlier: Evaluation) -> tuple[Setting, Evaluation] | None:
+def _warm_start(problem: Problem, earlier: Evaluation | Start) -> tuple[Setting, Evaluation] | None:
     """From another fit of the same model; None if its coefficients do not suit these rows."""
     first = problem.likelihood.expand(earlier.point)
     if not math.isfinite(first.loss) or not (first.hessian.diagonal() >= 0).all():
         return None
     setting, expansion, _ = set_up(problem, first)
-    if earlier.gamma[setting.aliased].any():
+    if earlier.point.gamma[setting.aliased].any():
         return None
     x = _vector(setting, earlier.x[: setting.criterion.n_free], earlier.point)
     return setting, _feasible(setting, evaluate(setting, expansion, x))
@@ -135,7 +166,7 @@ def _pilot(problem: Problem) -> Evaluation | None:
         return None
     small = replace(problem, likelihood=replace(likelihood, source=MemorySource(sample)))
     try:
-        return _rounds(*_cold_start(small), tolerance=0.3).evaluation
+        return _rounds(*_cold_start(small, False), tolerance=0.3).evaluation
     except (NoProgress, DataError):
         return None
 
@@ -149,52 +180,65 @@ def _secant(correction: Array, best: Minimum, reached: Evaluation, moved: Array)
     return correction + np.outer(missed, missed) / along if along else correction
 
 
+def _pending(evaluation: Evaluation) -> float:
+    """The log likelihood that another step of γ would gain."""
+    return evaluation.decrement / evaluation.unit
+
+
+def _is_better(reached: Evaluation, current: Evaluation, promised: float) -> bool:
+    curvatures = current.expansion.curvature, reached.expansion.curvature
+    if curvatures[0] != curvatures[1]:  # their values cannot be compared
+        return curvatures[1] == "observed"
+    doubt = 1e-6 + 1e-13 * abs(current.value) + _pending(current) + _pending(reached)
+    if reached.expansion.slope is None or current.expansion.slope is None:
+        doubt += 1 + promised  # the promise itself was only approximate
+    return reached.value <= current.value - 0.05 * promised + doubt
+
+
 def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
-    first, size = current.expansion, len(current.x)
-    searching = setting.criterion.n_free + len(first.point.theta) > 0
+    """Stops when the next round would gain less log likelihood than `tolerance`."""
+    first, size, n_free = current.expansion, len(current.x), setting.criterion.n_free
+    searching = n_free + len(first.point.theta) > 0
     sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.6
-    correction, damping, previous = np.zeros((size, size)), 0.0, math.inf
-
-    def pending(evaluation: Evaluation) -> float:
-        return evaluation.decrement / evaluation.unit
-
+    correction, damping, previous, failures = np.zeros((size, size)), 0.0, math.inf, 0
     for count in range(_MOST_ROUNDS):
         exact = not sloped or current.expansion.slope is not None
-        added = correction + damping * np.eye(size)
+        exact |= current.expansion.curvature == "expected" and count > 0
+        # Damping would hold a parameter on its plateau, so it does so only just after a failure.
+        damped = np.full(size, damping)
+        damped[:n_free] *= (current.x[:n_free] < _plateau(setting)) | (failures > 0)
+        added = correction + np.diag(damped)
         best = _minimise(setting, current, added, max(min(previous, 1e4) * 1e-7, 1e-12))
         gain = max(current.value - best.value, 0.0)
-        progress = gain * (1 + damping) + pending(current)
+        progress = gain * (1 + min(damping, 100)) + _pending(current)
         coming = progress * min(progress / previous, 1) if count > 1 else progress
-        stalled = progress < 1e-5 and progress > 0.7 * previous
+        stalled = 0.7 * previous < progress < 1e-5
         if exact and (coming < tolerance or stalled) and progress < max(1e-2, tolerance):
-            return Optimum(setting, best.evaluation, best.hessian - added + correction, True, first)
-        try:
+            return Optimum(setting, best.evaluation, best.hessian - np.diag(damped), True, first)
+        with suppress(NoProgress):
             reached = step_to(setting, current.expansion, best.evaluation, sloped)
             reached = settle(setting, reached, max(0.03 * progress, tolerance / 10), sloped)
-            doubt = 1e-6 + 1e-13 * abs(current.value) + pending(current) + pending(reached)
-            comparable = current.expansion.curvature == reached.expansion.curvature
-            accepted = reached.value <= current.value - 0.05 * gain + doubt or not comparable
-            if accepted or not exact:
-                if exact and sloped and count > 2 and reached.expansion.slope is not None:
+            if _is_better(reached, current, gain):
+                if count > 1 and exact and reached.expansion.slope is not None:
                     correction = _secant(correction, best, reached, reached.x - current.x)
-                current, previous = _feasible(setting, reached), progress
-                damping = damping / 4 if damping > 0.01 else 0.0
+                current, previous = _feasible(setting, reached), progress + 1e-300
+                damping, failures = damping / 4 if damping > 0.01 else 0.0, 0
                 continue
-        except NoProgress:
-            pass
-        correction, previous = np.zeros((size, size)), math.inf
-        reach = float(np.sum((best.evaluation.x - current.x) ** 2))
+        correction, previous, failures = np.zeros((size, size)), math.inf, failures + 1
+        reach = float(np.sum(np.minimum((best.evaluation.x - current.x) ** 2, 4)))
         damping = max(4 * damping, 2 * gain / (reach + 1e-12), 0.02)
         try:
-            current = settle(setting, current, 1e-3 * gain + tolerance / 10, sloped)
+            current = settle(setting, current, 1e-3 * min(gain, 1) + tolerance / 10, sloped)
         except NoProgress:
             break
-        if damping > 1e4 * setting.criterion.n_rows:
+        if failures > 12:
             break
-    return Optimum(setting, current, best.hessian - added, progress < 1e-3, first)
+    return Optimum(setting, current, best.hessian - np.diag(damped), progress < 1e-3, first)
 
 
-def optimise(problem: Problem, earlier: Evaluation | None = None) -> Optimum:
+def optimise(
+    problem: Problem, earlier: Evaluation | Start | None = None, tolerance: float = 1e-8
+) -> Optimum:
     """The optimum of the problem's criterion, starting from an earlier fit if there is one."""
     if problem.likelihood.family.is_quadratic:
         return _fit_quadratic(problem)
@@ -207,4 +251,4 @@ def optimise(problem: Problem, earlier: Evaluation | None = None) -> Optimum:
             f"The {family.name} likelihood with the {family.link_name} link has no maximum that "
             "can be reached on these data. Try its usual link, or a simpler model."
         ) from None
-    return _rounds(*start, tolerance=1e-8)
+    return _rounds(*start, tolerance=tolerance)

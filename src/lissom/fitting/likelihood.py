@@ -68,6 +68,7 @@ class _ExpansionPass:
     raw_along: Sequence[Array] | None
     normalised: bool
 
+    @np.errstate(all="ignore")  # a trial step that overflows is refused for its infinite loss
     def __call__(self, chunks: Iterable[Rows]) -> Sums:
         matrix, family, theta = self.matrix, self.family, self.point.theta
         count, extra = len(matrix.layouts), len(theta)

@@ -1,4 +1,4 @@
-"""A model's smoothing parameters: their penalties, which are given, and where to look for the rest."""
+"""A model's smoothing parameters: their penalties, their given values and their ranges."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from lissom.terms.building import Built
 
 # The search reaches this far, in log λ, past where the data and the penalty weigh the same.
 _REACH_BELOW = 20.0
-_REACH_ABOVE = 19.0
+REACH_ABOVE = 19.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Smoothing:
                 )
                 balance.sort()
                 first = balance[int(0.6 * (len(balance) - 1))]
-                ranges[:, j] = balance[0] - _REACH_BELOW, first, balance[-1] + _REACH_ABOVE
+                ranges[:, j] = balance[0] - _REACH_BELOW, first, balance[-1] + REACH_ABOVE
         return ranges[0], ranges[1], ranges[2]
 
     def finite(self, highest: Array) -> "Smoothing":

@@ -1,6 +1,7 @@
 """What a fit keeps of the optimum: coefficients, covariance, degrees of freedom and totals."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from lissom.records import Array, record
 
 @record
 class Solution:
-    """In the coordinates γ. The posterior covariance is `scale` times `inverse`, which is (H + S)⁻¹.
+    """In the coordinates γ. The posterior covariance is `scale` times `inverse`, (H + S)⁻¹.
 
     `information` is H without a grouped term's rows. `sp_hessian` is the criterion's Hessian in the
     log of those `sp` that were `chosen`.
@@ -131,10 +132,8 @@ def conclude(problem: Problem, optimum: Optimum, inequalities: Array | None = No
         if not math.isfinite(totals.loss):  # the last, untried step left the family's range
             point = best.expansion.point
             totals = setting.likelihood.totals(point)
-        try:
+        with suppress(NotPositiveDefinite):  # as under separation; the fitter's was made definite
             inverse, information = totals.information.inverse(best.penalty), totals.information
-        except NotPositiveDefinite:
-            pass  # as under separation; the fitter's own has been made definite
     if len(aliased):
         corner = inverse.corner.copy()
         corner[aliased, aliased] = 0
@@ -148,8 +147,10 @@ def conclude(problem: Problem, optimum: Optimum, inequalities: Array | None = No
     scale = _scale(family, totals, n_rows, n_rows - edf.sum(), smooth)
     log_scale = point.log_scale or 0.0
     likeliest = max(totals.deviance, 2 * criterion.least_loss) / n_rows
-    if (smooth or len(point.theta)) and family.name != "gaussian" and criterion.estimates_scale:
-        likeliest = math.exp(log_scale)
+    if criterion.estimates_scale and len(point.theta):  # φ and θ only make sense as a pair
+        scale = likeliest = math.exp(log_scale)
+    elif smooth and family.has_scale and family.name != "gaussian":
+        likeliest = math.exp(log_scale) if criterion.estimates_scale else scale
     return Solution(
         gamma=point.gamma,
         theta=point.theta.copy(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from lissom.bases.elementary import Identity
 from lissom.bases.spline import SplineBasis
@@ -42,9 +43,9 @@ def _by_values_on_a_grid(margin: Margin, matrix: Array, teacher: Training) -> Ar
 
 
 def _curve_coordinates(margin: Margin, sample: Sample) -> tuple[Array, list[Array]]:
-    """For "fs": wiggles orthogonal over the data to the null functions, each of which has a penalty.
+    """For "fs": wiggles that are orthogonal, over the data, to the null functions.
 
-    The first null function is the constant.
+    Each null function has a penalty of its own, and the first is the constant.
     """
     basis = margin.basis
     natural, diagonals, _ = diagonalise(basis.penalty_roots, basis.size)
@@ -110,34 +111,44 @@ def constrain(draft: Draft, means: Sequence[Array]) -> Constrained:
     return constrained.within(orthogonal_complement(next(remaining_means) @ constrained.constraint))
 
 
+def _with_penalties(smooths: Sequence[Constrained], sample: Sample) -> Array:
+    """An intercept and the smooths' columns, above the roots of each one's penalties."""
+    columns, roots = [np.ones((len(sample), 1))], [np.zeros((0, 1))]
+    for smooth in smooths:
+        values = (
+            Product(smooth.draft.margins).dense(sample.columns, len(sample)) @ smooth.constraint
+        )
+        root = np.vstack([values[:0], *smooth.roots])
+        columns.append(values)
+        roots.append(root * np.linalg.norm(values) / (np.linalg.norm(root) or 1))
+    return np.vstack([np.hstack(columns), block_diag(*roots)])
+
+
 def drop_nested_columns(smooths: list[Constrained], training: Training) -> list[Constrained]:
-    """Where smooths share variables, as in s(x) + te(x, z), the larger gives up what they share."""
+    """Where smooths share variables, as in s(x) + te(x, z), the larger gives up a column for each
+    unpenalised function that they share. Their penalties settle the rest."""
 
-    def variables(smooth: Constrained) -> set[tuple[str, str]]:
-        by = smooth.draft.spec.by
-        return {(key, by.text if by else "") for key in _keys(smooth.draft.margins)}
-
-    def values(smooth: Constrained, sample: Sample) -> Array:
-        return Product(smooth.draft.margins).dense(sample.columns, len(sample)) @ smooth.constraint
+    def variables(j: int) -> set[tuple[str, str]]:
+        draft = smooths[j].draft
+        return {(key, draft.spec.by.text if draft.spec.by else "") for key in _keys(draft.margins)}
 
     eligible = [j for j, each in enumerate(smooths) if each.draft.basis_name not in ("re", "fs")]
-    eligible.sort(key=lambda j: len(variables(smooths[j])))
+    eligible.sort(key=lambda j: len(variables(j)))
     smooths = list(smooths)
     for place, j in enumerate(eligible):
-        smooth = smooths[j]
-        earlier = [
-            smooths[i] for i in eligible[:place] if variables(smooths[i]) & variables(smooth)
+        nested = [smooths[i] for i in eligible[:place] if variables(i) & variables(j)] + [
+            smooths[j]
         ]
-        if not earlier or smooth.draft.spec.call.function == "ti":
+        if len(nested) == 1 or smooths[j].draft.spec.call.function == "ti":
             continue
-        keys = {key for each in [*earlier, smooth] for key in _keys(each.draft.margins)}
-        sample = training.sample(sorted(keys))
-        columns = [np.ones((len(sample), 1)), *(values(each, sample) for each in earlier)]
-        size = smooth.constraint.shape[1]
-        if len(sample) > size + sum(block.shape[1] for block in columns):
-            dropped = explained_columns(np.hstack(columns), values(smooth, sample))
-            if len(dropped) < size:
-                smooths[j] = smooth.within(np.delete(np.eye(size), dropped, axis=1))
+        keys = sorted({key for each in nested for key in _keys(each.draft.margins)})
+        stacked, size = (
+            _with_penalties(nested, training.sample(keys)),
+            smooths[j].constraint.shape[1],
+        )
+        dropped = explained_columns(stacked[:, :-size], stacked[:, -size:])
+        if len(dropped) < size:
+            smooths[j] = smooths[j].within(np.delete(np.eye(size), dropped, axis=1))
     return smooths
 
 
