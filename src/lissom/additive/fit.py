@@ -9,6 +9,8 @@ import numpy as np
 
 from lissom.additive import effects
 from lissom.additive.intervals import interval_columns
+from lissom.additive.large.inputs import partitions_of
+from lissom.additive.large.prediction import by_parts
 from lissom.additive.observed import FittedRows
 from lissom.additive.posterior import Posterior
 from lissom.data.table import Table, with_gaps
@@ -16,6 +18,7 @@ from lissom.design.blocks import Columns
 from lissom.errors import DataError, require_choice
 from lissom.families import Family
 from lissom.fitting.solution import Solution
+from lissom.inference.sp_uncertainty import Correction, corrected_edf, correction
 from lissom.records import Array, read_only, record, unsaved
 from lissom.results.fit import Fit
 from lissom.results.intervals import interval_table
@@ -86,9 +89,12 @@ class AdditiveFit(Fit):
     @cached_property
     def n_parameters(self) -> float:
         """What the AIC counts: the edf corrected for the choice of smoothness, the scale and θ."""
-        from lissom.inference.sp_uncertainty import corrected_edf
+        edf = corrected_edf(self.solution, self.sp_correction)
+        return edf + self.family.has_scale + self.family.n_parameters
 
-        return corrected_edf(self.solution) + self.family.has_scale + self.family.n_parameters
+    @cached_property
+    def sp_correction(self) -> Correction:
+        return correction(self.model, self.solution)
 
     @property
     def aic(self) -> float:
@@ -185,6 +191,8 @@ class AdditiveFit(Fit):
         Terms named in `exclude` count as zero, and their columns need not be there.
         """
         require_choice("scale", scale, SCALES)
+        if partitions := partitions_of(new):
+            return by_parts(self, "predict", partitions, scale=scale, exclude=exclude)
         posterior, columns, n_rows, kept = self.read(Table(new), exclude)
         eta = self.link_at(columns, n_rows, posterior)
         return self._by_row(
@@ -202,6 +210,9 @@ class AdditiveFit(Fit):
         """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean."""
         require_choice("kind", kind, ("confidence", "prediction"))
         require_choice("scale", scale, SCALES)
+        if partitions := partitions_of(new):
+            options = {"level": level, "kind": kind, "scale": scale, "exclude": exclude}
+            return by_parts(self, "interval", partitions, **options)
         table = Table(new)
         posterior, columns, n_rows, kept = self.read(table, exclude)
         eta, variance = posterior.moments(columns, n_rows)

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from lissom.additive.autoregression import whitened
 from lissom.additive.fit import AdditiveFit
+from lissom.additive.large.header import specify_for
 from lissom.additive.observed import observe
 from lissom.additive.preparation import Settings, assemble, prepare, with_offsets
-from lissom.data.table import Table
+from lissom.additive.quantile_calibration import solve
 from lissom.design.rows import MemorySource
+from lissom.errors import DataError
 from lissom.families import Family
-from lissom.fitting.fitter import optimise
 from lissom.parallel import serial_blas
-from lissom.terms.specification import specify
 
 
 def gam(
@@ -35,7 +36,8 @@ def gam(
 
     Args:
         formula: Such as `"wage ~ s(age) + education"`; a list for several linear predictors.
-        data: A pandas, polars or Arrow table, or a dict of columns.
+        data: A pandas, polars or Arrow table, or a dict of columns. Data of any size may be a
+            path or pattern of CSV or Parquet files, a polars LazyFrame or a Dask DataFrame.
         family: A name, or an object from `lissom.families`. The default is `"gaussian"` or, for a
             boolean or two-level response, `"binomial"`.
         link: The family's usual link by default.
@@ -48,10 +50,19 @@ def gam(
         rho: The AR(1) correlation of the errors of neighbouring rows, for the Gaussian family.
         ar_start: Where series begin: a boolean column, or a label that changes there.
     """
-    settings, table = Settings(method, select, gamma, knots, sp), Table(data)
+    settings, source = Settings(method, select, gamma, knots, sp), None
     with serial_blas():
-        specification = specify(formula, table, weights)
-        observed = observe(specification, table, family, link, weights)
+        specification, table, partitions = specify_for(formula, data, weights, ar_start)
+        if partitions is None:
+            observed = observe(specification, table, family, link, weights)
+        elif rho:
+            raise DataError("rho= needs the rows in memory, and these data are read in parts.")
+        else:
+            from lissom.additive.large.observing import observe_parts
+
+            observed, source = observe_parts(
+                specification, partitions, table, family, link, weights
+            )
         chosen = observed.family
         specification = specification.for_predictors(chosen.n_predictors, chosen.name)
         rows, notes = with_offsets(observed.rows, specification), []
@@ -60,7 +71,8 @@ def gam(
             notes.append(
                 f"Errors are AR(1) with rho = {rho:g}; the deviance is of the innovations."
             )
-        source = MemorySource(rows, once=chosen.is_quadratic)
-        prepared = prepare(specification, observed, source, rows, settings)
+        held = MemorySource(rows, once=chosen.is_quadratic)
+        prepared = prepare(specification, observed, source or held, rows, settings)
     with serial_blas() if prepared.problem.has_small_matrices else nullcontext():
-        return assemble(prepared, optimise(prepared.problem), tuple(notes))
+        problem, optimum = solve(prepared.problem)
+        return assemble(replace(prepared, problem=problem), optimum, tuple(notes))

@@ -1,5 +1,7 @@
 """Smooth quantile regression."""
 
+from dataclasses import field
+
 import numpy as np
 from scipy import special
 
@@ -21,12 +23,15 @@ class Quantile(Linked):
 
     This is the pinball loss with its corner rounded over `bandwidth` (the paper's h = λσ), and
     1 / `scale` is the learning rate. Both are in the units of y, and calibration fills them in.
+    The loss is no model of the response, so a fit also keeps `errors`, equally likely residuals in
+    order, which then give probabilities and draws.
     """
 
     q: float = 0.5
     scale: float | None = None
     bandwidth: float | None = None
     link: str = "identity"
+    errors: Array | None = field(default=None, repr=False)
 
     name = "quantile"
     uses_expected_hessian = False
@@ -92,11 +97,16 @@ class Quantile(Linked):
     def cdf(
         self, y: Array, eta: Array, w: Array, theta: Array, scale: float
     ) -> tuple[Array, Array]:
+        if self.errors is not None:
+            below = np.interp(y - self._possible_mean(eta), self.errors, _shares(self.errors))
+            return below, below
         x, (a, b) = (y - self._possible_mean(eta)) / self._calibration()[0], self._shapes()
         below = np.where(x < 0, _lower_tail(-np.abs(x), a, b), 1 - _lower_tail(-np.abs(x), b, a))
         return below, below
 
     def _at(self, p: Array, eta: Array) -> Array:
+        if self.errors is not None:
+            return self._possible_mean(eta) + np.interp(p, _shares(self.errors), self.errors)
         a, b = self._shapes()
         low, x = p < special.betainc(a, b, 0.5), np.empty(len(p))
         x[low], x[~low] = _lower_quantile(p[low], a, b), -_lower_quantile(1 - p[~low], b, a)
@@ -109,6 +119,10 @@ class Quantile(Linked):
 
     def quantile(self, p: float, eta: Array, w: Array, theta: Array, scale: float) -> Array:
         return self._at(np.array([p]), eta)
+
+
+def _shares(errors: Array) -> Array:
+    return (np.arange(len(errors)) + 0.5) / len(errors)
 
 
 def _lower_tail(x: Array, a: float, b: float) -> Array:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import rq
 
 from lissom.fitting.solution import Solution
+from lissom.inference.simultaneous import covariance_factor
 from lissom.inference.smooth_tests import alternative_edf
 from lissom.records import Array
+from lissom.terms.model import Model
 
 # A weak prior on log λ, without which a flat criterion would give it an infinite variance.
 _PRIOR_PRECISION = 0.1
@@ -25,23 +28,37 @@ def _covariance_root(hessian: Array, prior: float) -> Array:
     return vectors / np.sqrt(np.where(values + prior > 1e-10, values + prior, np.inf))
 
 
-def correction(solution: Solution) -> Correction:
-    """J Vρ J', as γ moves with ρ = log λ, and ¼ Σ Vρ_jk V S_j V S_k V, as its spread does."""
+def _triangular_root(model: Model, corner: Array) -> Array:
+    """F with F F' = V, which is R⁻¹ of the Cholesky factor in the coordinates of `coef`.
+
+    The correction depends a little on the choice of root, and this one is mgcv's.
+    """
+    root = covariance_factor(corner)
+    in_coef = model.to_coef(np.pad(root, [(0, model.size - len(root)), (0, 0)]))
+    return root @ rq(in_coef[in_coef.any(axis=1)], mode="economic")[1].T
+
+
+def correction(model: Model, solution: Solution) -> Correction:
+    """J Vρ J', as γ moves with ρ = log λ, and Σ Vρ_jk F_j F_k', as the root F of V does."""
     inverse, size = solution.inverse, len(solution.inverse.corner)
     parts = (solution.sp[:, None] * solution.penalty_diagonals)[solution.chosen]
     if solution.method == "GCV" or not len(parts):
         return Correction(np.zeros((len(solution.gamma), 0)), np.zeros((size, size)))
     factor = inverse.times((parts * solution.gamma).T) @ _covariance_root(solution.sp_hessian, 0)
-    corner = np.zeros((size, size))
+    if not inverse.corner.any():
+        return Correction(factor, np.zeros((size, size)))
+    root = _triangular_root(model, inverse.corner)
+    middle = np.zeros((root.shape[1],) * 2)
     for direction in _covariance_root(solution.sp_hessian, _PRIOR_PRECISION).T:
-        moved = inverse.corner * (direction @ parts)[:size]
-        corner += moved @ inverse.corner @ moved.T / 4
-    return Correction(factor, corner * solution.scale)
+        moved = np.triu(root.T * (direction @ parts)[:size] @ root)
+        moved[np.diag_indices_from(moved)] /= 2
+        middle += moved @ moved.T
+    return Correction(factor, root @ middle @ root.T * solution.scale)
 
 
-def corrected_edf(solution: Solution) -> float:
+def corrected_edf(solution: Solution, added: Correction) -> float:
     """tr(V' H) / φ for the corrected covariance V', kept below tr(2F - FF). The AIC uses it."""
-    edf, added = float(solution.edf.sum()), correction(solution)
+    edf = float(solution.edf.sum())
     if not added.factor.size or not solution.scale > 0:
         return edf
     # With J = -VB, the product HJ is -B - SJ, so no row of a grouped term is needed.

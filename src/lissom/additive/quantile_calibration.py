@@ -1,0 +1,174 @@
+"""The bandwidth and learning rate of a quantile fit (Fasiolo et al. 2021).
+
+At a fixed bandwidth the loss is L / σ, so its Hessian goes as 1 / σ and the covariance of its
+gradient as 1 / σ². The sandwich therefore does not depend on σ, and one fit is enough to search
+over all σ. Only the fit's own slow drift with σ needs another round.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import eigh
+
+from lissom.design.model_matrix import ModelMatrix
+from lissom.design.rows import MemorySource, Rows, Sums
+from lissom.families import Family, Gaussian, Quantile
+from lissom.fitting.criteria import Evaluation
+from lissom.fitting.fitter import Optimum, Start, optimise
+from lissom.fitting.likelihood import Point
+from lissom.fitting.start import Problem
+from lissom.inference.loss_bandwidth import (
+    bandwidth_and_density,
+    equally_likely,
+    weighted_quantiles,
+)
+from lissom.parallel import row_slices
+from lissom.records import Array
+
+_MOST_ROUNDS = 4
+_SETTLED = 0.1  # a move in log σ after which the next would change no error by 1%
+_ROUGH = 0.02  # in log likelihood, for the fits on the way
+_SCORED_ROWS = 500
+_ERRORS_KEPT = 1_000
+
+
+def _with_family(problem: Problem, family: Family) -> Problem:
+    return replace(problem, likelihood=replace(problem.likelihood, family=family))
+
+
+def _link_at_sample(problem: Problem, gamma: Array) -> Array:
+    matrix, sample = problem.likelihood.matrix, problem.sample
+    raw = matrix.raw_vectors(gamma)
+    chunks = map(sample.take, row_slices(len(sample), matrix.demands.chunk_rows))
+    return np.hstack([matrix.chunk(rows.design).times(raw, rows.offsets) for rows in chunks])
+
+
+def _residuals(problem: Problem, gamma: Array) -> Array:
+    eta = _link_at_sample(problem, gamma)
+    return problem.sample.y - problem.likelihood.family.mean(eta, np.empty(0))
+
+
+def _gradient_pass(
+    matrix: ModelMatrix, family: Family, raw_gamma: Sequence[Array], chunks: Iterable[Rows]
+) -> Sums:
+    """With g each row's gradient: X'g²X, X'X, X'g, X'1, and the sums of g, |g| and g²."""
+    squared, plain = matrix.zero_gram(), matrix.zero_gram()
+    sums = matrix.zero_vector("gradient") | matrix.zero_vector("ones") | {"g": np.zeros(3)}
+    for rows in chunks:
+        chunk = matrix.chunk(rows.design)
+        g = family.loss(rows.y, chunk.times(raw_gamma, rows.offsets), rows.w, np.empty(0)).gradient
+        ones = np.ones_like(g)
+        chunk.add_gram((g * g)[None], squared)
+        chunk.add_gram(ones[None], plain)
+        chunk.add_transposed_times(g, sums, "gradient")
+        chunk.add_transposed_times(ones, sums, "ones")
+        sums["g"] += g.sum(), np.abs(g).sum(), np.vdot(g, g)
+    return sums | squared | {("plain", key): value for key, value in plain.items()}
+
+
+def _gradient_covariance(optimum: Optimum) -> Array:
+    """Shrunk, where the rows are few, to what it would be if g did not depend on X."""
+    likelihood = optimum.setting.likelihood
+    matrix, n = likelihood.matrix, likelihood.source.n_rows
+    raw_gamma, size = matrix.raw_vectors(optimum.evaluation.gamma), matrix.corner_size
+    each = partial(_gradient_pass, matrix, likelihood.family, raw_gamma)
+    sums = likelihood.source.total(each, matrix.demands)
+    total, absolute, squares = sums["g"]
+    gradient, ones = (matrix.vector(sums, name)[:size] for name in ("gradient", "ones"))
+    plain = matrix.gram({key: sums["plain", key] for key in sums if ("plain", key) in sums}).corner
+    own = matrix.gram(sums).corner - np.outer(gradient, gradient) / n
+    pooled = squares / n * plain - np.outer(ones, ones) * total**2 / n**3
+    trust = min(absolute**2 / max(squares, 1e-300) / size**2, 1.0)
+    return trust * own + (1 - trust) * pooled
+
+
+def _log_scale_move(problem: Problem, optimum: Optimum) -> float:
+    """The change in log σ that brings the posterior variances nearest to the sandwich's.
+
+    Nearness is the paper's integrated Kullback-Leibler loss, the mean of (r - log r)^½ over the
+    ratios r of the two variances of a row's fit. A grouped random effect is taken as known.
+    """
+    best, matrix = optimum.evaluation, optimum.setting.likelihood.matrix
+    hessian, size = best.expansion.hessian.corner, matrix.corner_size
+    penalty = np.diag(best.penalty[:size])
+    # In these coordinates H is diag(shares) and S is diag(1 - shares).
+    shares, basis = eigh(hessian, hessian + penalty)
+    shares = shares.clip(1e-12, 1)
+    spread = basis.T @ _gradient_covariance(optimum) @ basis / np.sqrt(np.outer(shares, shares))
+    values, vectors = np.linalg.eigh(spread)
+    root = np.sqrt(shares)[:, None] * vectors / np.sqrt(values.clip(1e-10 * values[-1] + 1e-200))
+    sandwich = np.linalg.inv(root @ root.T + np.diag(1 - shares))
+
+    sample = problem.sample
+    spaced = np.linspace(0, len(sample) - 1, min(len(sample), _SCORED_ROWS)).astype(int)
+    design = sample.take(spaced).design(matrix.layouts[0])
+    rows = np.array([design.times(raw) for raw in basis.T @ matrix.maps[0].T]).T
+    rows = rows[rows.any(axis=1)]
+    wanted = np.einsum("ij,ij->i", rows @ sandwich, rows)
+    moves = np.linspace(-2, 2, 201)
+    variances = rows**2 @ (1 / (np.outer(shares, np.exp(-moves)) + (1 - shares)[:, None]))
+    ratios = np.maximum(wanted[:, None] / variances, 1e-300)
+    return float(moves[np.sqrt(ratios - np.log(ratios)).sum(axis=0).argmin()])
+
+
+def _first_start(problem: Problem, mean_fit: Evaluation, shift: float) -> Start:
+    """The fit of the mean, moved to the quantile, with the same prior on its coefficients."""
+    gamma, family = mean_fit.gamma.copy(), problem.likelihood.family
+    if problem.intercepts[0] is not None and family.link_name == "identity":
+        gamma[problem.intercepts[0]] += shift
+    log_sp = mean_fit.x[: mean_fit.criterion.n_free] - math.log(mean_fit.unit)
+    return Start(Point(gamma, np.empty(0)), log_sp)
+
+
+def _learning_scale(problem: Problem, family: Quantile, start: Start) -> tuple[Quantile, Start]:
+    sample, likelihood = problem.sample, problem.likelihood
+    if likelihood.source.n_rows > len(sample) > 100 * likelihood.matrix.size:
+        # The best σ is about q (1 - q) / f at any number of rows, so the sample can tell it.
+        problem = replace(problem, likelihood=replace(likelihood, source=MemorySource(sample)))
+    for _ in range(_MOST_ROUNDS):
+        optimum = optimise(_with_family(problem, family), start, _ROUGH)
+        move = _log_scale_move(problem, optimum)
+        assert family.scale is not None
+        family = replace(family, scale=family.scale * math.exp(move))
+        if problem.likelihood is likelihood:
+            start = Start(optimum.evaluation.point, optimum.evaluation.x)
+        if abs(move) < _SETTLED:
+            break
+    return family, start
+
+
+def _calibrated_fit(problem: Problem) -> tuple[Problem, Optimum]:
+    """The problem with what its `Quantile` left open filled in, and the optimum."""
+    family, sample = problem.likelihood.family, problem.sample
+    assert isinstance(family, Quantile)
+    # Smoothing parameters that were given are on the scale of the quantile loss.
+    free = replace(problem.smoothing, given=np.where(problem.smoothing.given == 0, 0, np.nan))
+    of_mean = replace(_with_family(problem, Gaussian(family.link)), smoothing=free)
+    mean_fit = optimise(of_mean, tolerance=_ROUGH).evaluation
+    residuals, n_rows = _residuals(of_mean, mean_fit.gamma), problem.likelihood.source.n_rows
+    edf = max(len(mean_fit.gamma) - float(mean_fit.penalty @ mean_fit.inverse.diagonal()), 1.0)
+    bandwidth, density = bandwidth_and_density(residuals, sample.w, family.q, n_rows / edf)
+    least = max(1e-7 * float(np.std(sample.y)), 1e-10 * float(np.abs(sample.y).max())) or 1e-7
+    scale = family.q * (1 - family.q) * max(1 / density, least) * float(sample.w.mean())
+    chosen = replace(
+        family, scale=family.scale or scale, bandwidth=family.bandwidth or max(bandwidth, least)
+    )
+    shift = float(weighted_quantiles(residuals, sample.w, np.array(family.q)))
+    start = _first_start(problem, mean_fit, shift)
+    start = replace(start, x=start.x[problem.smoothing.free[free.free]])
+    if family.scale is None:
+        chosen, start = _learning_scale(problem, chosen, start)
+    problem = _with_family(problem, chosen)
+    optimum = optimise(problem, start)
+    errors = equally_likely(_residuals(problem, optimum.evaluation.gamma), sample.w, _ERRORS_KEPT)
+    return _with_family(problem, replace(chosen, errors=errors)), optimum
+
+
+def solve(problem: Problem) -> tuple[Problem, Optimum]:
+    """`optimise` for any family, and the problem that was solved: a quantile's is calibrated."""
+    if isinstance(problem.likelihood.family, Quantile):
+        return _calibrated_fit(problem)
+    return problem, optimise(problem)
