@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -98,6 +99,28 @@ def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) ->
         pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
         try:
             return list(pool.map(function, work))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def stream_threads(
+    function: Callable[[_Item], _Result], items: Iterable[_Item]
+) -> Iterator[_Result]:
+    """As `map_threads`, but only a few items are held, and the next is made while they are used."""
+    threads = thread_count()
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[_Result]] = deque()
+    with serial_blas():
+        pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                while pending and (len(pending) > threads or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -14,6 +14,7 @@ from lissom.errors import DataError, FormulaError, suggestion
 from lissom.formula.binning import cut, cut_breaks, without_empty_bins
 from lissom.formula.functions import FUNCTIONS, STATISTICS, numeric, operate, present, texts
 from lissom.formula.syntax import Call, Chain, Literal, Name, Node, Unary, label_of, with_children
+from lissom.records import Array
 
 # Unlike TRUE, these give way to a column of the same name.
 NAMED_CONSTANTS: dict[str, float | bool] = {"pi": np.pi, "T": True, "F": False}
@@ -162,8 +163,8 @@ def _check_reference(node: Call, table: Table) -> Node:
     return node
 
 
-def _fix_cut(node: Call, table: Table) -> Node:
-    """Its breaks and labels. The bins that hold no rows are shared out among their neighbours."""
+def with_breaks(node: Call, table: Table) -> tuple[Call, Array]:
+    """`cut()` with all its arguments named and its breaks written out, and those breaks."""
     given = node.bind(
         "x", "breaks", "labels", "include.lowest", "right", "dig.lab", "ordered_result", required=2
     )
@@ -172,8 +173,13 @@ def _fix_cut(node: Call, table: Table) -> Node:
         edges = cut_breaks(x, evaluate(given["breaks"], table))
     except FormulaError as error:
         raise node.fault(str(error)) from None
-    node = replace(node, arguments=(), keywords=given | {"breaks": as_node(edges)})
-    binned = evaluate(node, table)
+    return replace(node, arguments=(), keywords=given | {"breaks": as_node(edges)}), edges
+
+
+def _fix_cut(node: Call, table: Table) -> Node:
+    """Its breaks and labels. The bins that hold no rows are shared out among their neighbours."""
+    node, edges = with_breaks(node, table)
+    given, binned = node.keywords, evaluate(node, table)
     occupied = np.flatnonzero(np.bincount(binned.values + 1)[1:]) if binned.levels else np.empty(0)
     if len(binned.levels) < len(edges) - 1 or not len(occupied):
         return node

@@ -215,14 +215,18 @@ class Model:
     def offsets(self, columns: Columns) -> Array | None:
         return summed_offsets([predictor.offsets for predictor in self.predictors], columns)
 
-    def read(self, table: Table, excluded: Collection[Part] = ()) -> tuple[Columns, Array | None]:
-        """The complete rows of new data. What only excluded terms use need not be there."""
+    def needed(self, excluded: Collection[Part] = ()) -> tuple[list[Variable], set[str]]:
+        """The variables that new data must have, and the keys of those that may have new levels."""
         gone = {part.label for part in excluded}
         terms = [each.term for each in self.placed if not gone or not gone >= set(each.term.parts)]
         needed = {key for term in terms for key in term.variables}
         needed |= {key for predictor in self.predictors for key in predictor.offsets}
         any_level = needed.difference(*(term.fixed_factors for term in terms))
-        variables = [variable for key, variable in self.variables.items() if key in needed]
+        return [variable for key, variable in self.variables.items() if key in needed], any_level
+
+    def read(self, table: Table, excluded: Collection[Part] = ()) -> tuple[Columns, Array | None]:
+        """The complete rows of new data. What only excluded terms use need not be there."""
+        variables, any_level = self.needed(excluded)
         columns, kept = read_variables(variables, table, any_level)
         n_rows = len(table) if kept is None else int(kept.sum())
         return self.filled(columns, n_rows), kept

@@ -1,7 +1,7 @@
 """What terms learn from: the complete rows, their distinct values, and a small sample of them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +82,14 @@ class Training:
         if key not in self._spreads:
             self._spreads[key] = _spread(self.numbers(key), self.weights)
         return self._spreads[key]
+
+    def with_distinct(self, distinct: Mapping[str, Array]) -> "Training":
+        """As a sample of larger data, in which some variables also take these values."""
+        spreads = {key: self.spread(key) for key in distinct}
+        for key, spread in spreads.items():
+            ends = spread.distinct[[0, -1]]
+            spreads[key] = replace(spread, distinct=np.union1d(distinct[key], ends))
+        return replace(self, _spreads=spreads)
 
     def extent(self, key: str) -> tuple[float, float, float]:
         """The lowest, a typical and the highest value of a numeric variable."""

@@ -49,6 +49,11 @@ class DataFiles:
         counts = (self.engine.rows(f"SELECT count(*) FROM {s.scan}", s.task) for s in self.sources)
         return sum(count for [(count,)] in counts)
 
+    def most_text_rows(self) -> int:
+        """A bound on the rows of text files, from their sizes."""
+        texts = [each for each in self.sources if isinstance(each, TextFile)]
+        return sum(text.n_bytes // len(text.header) for text in texts)
+
     def read(self, columns: Sequence[str] | None = None) -> Batch:
         """The columns, whole. The result is a table for any method."""
         plans, filters = self._plan(columns)
@@ -63,9 +68,16 @@ class DataFiles:
         self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS
     ) -> Iterator[Batch]:
         """The columns in order, at most `rows` at a time. Every batch has the same levels."""
+        for _, batches in self.batches_by_file(columns, rows):
+            yield from batches
+
+    def batches_by_file(
+        self, columns: Sequence[str] | None, rows: int
+    ) -> Iterator[tuple[str, Iterator[Batch]]]:
+        """Each file's name, as messages give it, and its batches."""
         plans, filters = self._plan(columns)
         for source, where in zip(self.sources, filters, strict=True):
-            yield from self._stream(plans, source, where, rows)
+            yield source.label, self._stream(plans, source, where, rows)
 
     def batches_of(self, source: Source, columns: Sequence[str], rows: int) -> Iterator[Batch]:
         """As `batches`, for one file and with its blank rows, so as to line up with its `scan`."""

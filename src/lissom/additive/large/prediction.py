@@ -1,0 +1,24 @@
+"""`predict` and `interval` on data that are read in parts."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from lissom.additive.large.header import columns_among
+from lissom.errors import DataError
+
+if TYPE_CHECKING:
+    from lissom.additive.fit import AdditiveFit
+    from lissom.additive.large.partitions import Partitions
+
+
+def by_parts(fit: "AdditiveFit", method: str, partitions: "Partitions", **options: Any) -> Any:
+    """The fit's method on each part. What only excluded terms use is not read."""
+    variables, _ = fit.model.needed(fit.model.parts_named(options["exclude"] or ()))
+    columns = columns_among(partitions, (name for each in variables for name in each.columns))
+    compute = partial(getattr(replace(fit, rows=None), method), **options)
+    if options.get("kind") != "simultaneous":
+        return partitions.map_rows(columns, compute)
+    if (held := partitions.held(columns)) is None:
+        raise DataError("A simultaneous band needs all its rows at once. Give a table in memory.")
+    return compute(held)

@@ -1,0 +1,219 @@
+"""One pass that finds rows to stand for all, and the distinct values of the covariates.
+
+Rows and values are chosen by a hash of their contents (a bottom-k sketch: Cohen and Kaplan 2007),
+so the choice does not depend on their order, on the files or on the threads.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from lissom.additive.large.partitions import Partitions, Piece
+from lissom.additive.large.sieve import Sieve
+from lissom.data.columns import Column
+from lissom.data.table import Table
+from lissom.errors import DataError
+from lissom.records import Array
+
+SKETCH_SIZE = 2**18
+_LEAST_SHARE = 2**13
+_TOP = np.uint64(2**64 - 1)
+_ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64)
+_ROWS = ""  # the key of the rows' own cutoff
+
+
+def _hashed(values: Array) -> Array:
+    hashes = values.view(np.uint64) * _ODD[0]
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _ODD[1]
+    return hashes
+
+
+@lru_cache(maxsize=8)
+def _hashed_levels(levels: tuple[str, ...]) -> Array:
+    return pd.util.hash_array(np.array(levels, dtype=object), categorize=False)
+
+
+def _stacked(columns: Sequence[Column]) -> Column:
+    """Sorted levels stay sorted; any others keep the order in which they come."""
+    first = columns[0]
+    if other := {column.kind for column in columns} - {first.kind}:
+        raise DataError(
+            f"{first.name!r} is a {first.kind} column in some rows and a {other.pop()} column in "
+            "others. Give it one type throughout."
+        )
+    if first.kind != "factor":
+        return Column(first.name, np.concatenate([c.values for c in columns]), first.kind)
+    lists = list(dict.fromkeys(column.levels for column in columns))
+    merged = dict.fromkeys(level for levels in lists for level in levels)
+    in_order = all(list(levels) == sorted(levels) for levels in lists)
+    levels = tuple(sorted(merged) if in_order else merged)
+    codes = np.concatenate([column.codes_in(levels) for column in columns])
+    return Column(first.name, codes, "factor", levels, first.ordered)
+
+
+@dataclass(eq=False)
+class Profile:
+    """`rows` has the data's own columns, each distinct row once, and `copies` says how often it
+    occurs. It has every row, and `distinct` every value, whose hash is within its cutoff."""
+
+    rows: dict[str, Column] = field(default_factory=dict)
+    copies: Array = field(default_factory=lambda: np.zeros(0, dtype=int))
+    distinct: dict[str, Array] = field(default_factory=dict)
+    cutoffs: dict[str, np.uint64] = field(default_factory=dict)
+    n_rows: int = 0
+    n_dropped: int = 0
+    n_active: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)
+
+    def sample(self) -> Table:
+        """The rows in their true proportions, but each at least once."""
+        copies = self.copies
+        if copies.sum() > 2 * SKETCH_SIZE:
+            copies = np.ceil(copies * (SKETCH_SIZE / copies.sum())).astype(int)
+        rows = np.repeat(np.arange(len(copies)), copies)
+        return Table({name: column.take(rows) for name, column in self.rows.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class _Profiler:
+    """Keeps `size` rows and values, or `share` of them from a part that must be sent elsewhere.
+
+    `cutoffs` only fall, and spare work on rows that a merge would discard anyway.
+    """
+
+    sieve: Sieve
+    sketched: Collection[str]
+    classes: Collection[str]
+    size: int
+    share: int
+    cutoffs: dict[str, np.uint64] = field(default_factory=dict)
+
+    def summarise(self, pieces: Iterable[Piece]) -> Profile:
+        return self._fold((piece.read(self._of_table) for piece in pieces), self.share)
+
+    def combine(self, profiles: Iterable[Profile]) -> Profile:
+        return self._fold(profiles, self.size)
+
+    def _fold(self, profiles: Iterable[Profile], size: int) -> Profile:
+        waiting: list[Profile] = []
+        for profile in profiles:
+            waiting.append(profile)
+            held = sum(len(p.copies) + sum(map(len, p.distinct.values())) for p in waiting)
+            if held > 2 * max(size, _LEAST_SHARE) * (1 + len(self.sketched)) or len(waiting) > 256:
+                waiting = [self.merged(waiting, size)]
+        if len(waiting) == 1 and size == self.size:
+            return waiting[0]
+        return self.merged(waiting, size)
+
+    def _of_table(self, table: Table) -> Profile:
+        sifted, cutoffs = self.sieve(table), dict(self.cutoffs)
+        profile = Profile(n_rows=len(table), n_dropped=sifted.n_dropped, n_active=len(sifted))
+        profile.gaps.update(sifted.gaps)
+        if not len(sifted):
+            return profile
+        hashes = self._row_hashes(sifted.columns, cutoffs, profile.distinct)
+        within = np.flatnonzero(hashes <= cutoffs.get(_ROWS, _TOP))
+        marks = self._landmarks(sifted.columns, hashes)
+        rows = np.append(within, marks[hashes[marks] > cutoffs.get(_ROWS, _TOP)])
+        places = rows if sifted.positions is None else sifted.positions[rows]
+        profile.rows = {name: table.column(name).take(places) for name in self.sieve.names}
+        profile.copies, profile.cutoffs = np.ones(len(rows), dtype=int), cutoffs
+        return profile
+
+    def _row_hashes(
+        self,
+        columns: dict[str, Column],
+        cutoffs: dict[str, np.uint64],
+        distinct: dict[str, Array] | None = None,
+    ) -> Array:
+        """Also fills `distinct`, which needs the same hashes of the values."""
+        total = np.zeros(len(next(iter(columns.values()))), dtype=np.uint64)
+        for key, column in columns.items():
+            if column.kind == "factor":
+                hashes = _hashed_levels(column.levels)[column.values]
+            else:
+                hashes = _hashed(column.values)
+                if distinct is not None and key in self.sketched:
+                    values = column.values
+                    distinct[key] = np.unique(
+                        values.compress(hashes <= cutoffs[key]) if key in cutoffs else values
+                    )
+            total *= _ODD[2]
+            total += hashes
+        return total
+
+    def _landmarks(self, columns: dict[str, Column], hashes: Array) -> Array:
+        """For each level, and each end of each number's range, its row with the lowest hash."""
+        found = []
+        for key, column in columns.items():
+            if column.kind != "number" and column.kind != "time" or key in self.classes:
+                factor = column.as_factor()
+                lowest = np.full(len(factor.levels), _TOP)
+                np.minimum.at(lowest, factor.values, hashes)
+                rows = np.flatnonzero(hashes == lowest[factor.values])
+                found.append(rows[np.unique(factor.values[rows], return_index=True)[1]])
+                continue
+            for end in (column.values.min(), column.values.max()):
+                rows = np.flatnonzero(column.values == end)
+                found.append(rows[[hashes[rows].argmin()]])
+        return np.unique(np.concatenate(found))
+
+    def merged(self, profiles: Sequence[Profile], size: int) -> Profile:
+        whole = Profile()
+        for each in profiles:
+            whole.n_rows += each.n_rows
+            whole.n_dropped += each.n_dropped
+            whole.n_active += each.n_active
+            whole.gaps.update(each.gaps)
+            for key, cutoff in each.cutoffs.items():
+                whole.cutoffs[key] = min(cutoff, whole.cutoffs.get(key, _TOP))
+        if filled := [each for each in profiles if each.rows]:
+            self._merge_rows(filled, size, whole)
+            for key in filled[0].distinct:
+                values = np.unique(np.concatenate([each.distinct[key] for each in filled]))
+                whole.distinct[key] = values.compress(_within(_hashed(values), size, key, whole))
+        self.cutoffs.update(whole.cutoffs)
+        return whole
+
+    def _merge_rows(self, profiles: Sequence[Profile], size: int, whole: Profile) -> None:
+        rows = {name: _stacked([p.rows[name] for p in profiles]) for name in self.sieve.names}
+        columns = self.sieve(Table(rows)).columns
+        hashes = self._row_hashes(columns, {})
+        marks = hashes[self._landmarks(columns, hashes)]
+        order = hashes.argsort()
+        hashes = hashes[order]
+        firsts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+        copies = np.add.reduceat(np.concatenate([p.copies for p in profiles])[order], firsts)
+        kept = _within(hashes[firsts], size, _ROWS, whole)
+        copies[~kept] = 1
+        kept[np.searchsorted(hashes[firsts], marks)] = True
+        whole.rows = {name: column.take(order[firsts[kept]]) for name, column in rows.items()}
+        whole.copies = copies[kept]
+
+
+def _within(hashes: Array, size: int, key: str, profile: Profile) -> Array:
+    """Which of some distinct hashes to keep, with the profile's cutoff lowered to suit."""
+    if len(hashes) > size:
+        cutoff = np.partition(hashes, size - 1)[size - 1]
+        profile.cutoffs[key] = min(cutoff, profile.cutoffs.get(key, _TOP))
+    return hashes <= profile.cutoffs.get(key, _TOP)
+
+
+def profile_of(
+    partitions: Partitions,
+    sieve: Sieve,
+    sketched: Collection[str] = (),
+    classes: Collection[str] = (),
+) -> Profile:
+    """`sketched` are the keys whose distinct values matter; `classes`, numbers that are levels."""
+    size = SKETCH_SIZE
+    share = min(max(2 * size // partitions.count, _LEAST_SHARE), size)
+    profiler = _Profiler(sieve, sketched, classes, size, share)
+    return profiler.merged(
+        [partitions.fold(sieve.names, profiler.summarise, profiler.combine)], size
+    )

@@ -1,0 +1,116 @@
+"""The rows of a model, read afresh for each pass."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lissom.additive.large.partitions import Partitions, Piece
+from lissom.additive.observed import Batch, FittedRows, predictable
+from lissom.data.table import Table
+from lissom.design.rows import Demands, Rows, Sums, add_sums
+from lissom.errors import DataError
+from lissom.parallel import row_slices
+from lissom.terms.model import summed_offsets
+from lissom.terms.response import Response
+from lissom.terms.variables import Variable, read_variables
+
+_COUNT = "rows read"
+
+
+@dataclass(frozen=True, eq=False)
+class RowReader:
+    """`offsets` has the keys of each linear predictor's offsets."""
+
+    variables: Mapping[str, Variable]
+    response: Response
+    weights: Variable | None
+    offsets: list[list[str]]
+
+    @property
+    def _needed(self) -> list[Variable]:
+        return [*self.variables.values(), *([self.weights] if self.weights else [])]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for variable in self._needed for name in variable.columns))
+
+    def batch(self, table: Table) -> Batch:
+        values, kept = read_variables(self._needed, table, any_level=self.variables)
+        n_rows = len(table) if kept is None else int(kept.sum())
+        prior = values.pop(self.weights.key) if self.weights else np.ones(n_rows)
+        rows = Rows(values, *self.response.read(values, prior))
+        unknown = any(
+            values[key].max(initial=0) == len(variable.levels)
+            for key, variable in self.variables.items()
+            if variable.levels
+        )
+        return predictable(Batch(rows, kept), self.variables, unknown)
+
+    def rows(self, table: Table) -> Rows:
+        """Those that have weight."""
+        rows = self.batch(table).rows
+        if (self.weights or len(self.response.parts) == 2) and not rows.w.all():
+            rows = rows.take(rows.w > 0)
+        return replace(rows, offsets=summed_offsets(self.offsets, rows.columns))
+
+
+def _summarised(
+    reader: RowReader,
+    summarise: Callable[[Iterable[Rows]], Sums],
+    chunk_rows: int,
+    pieces: Iterable[Piece],
+) -> Sums:
+    count = 0
+
+    def chunks() -> Iterator[Rows]:
+        nonlocal count
+        for piece in pieces:
+            rows = piece.read(reader.rows)
+            count += len(rows)
+            yield from map(rows.take, row_slices(len(rows), chunk_rows))
+
+    sums = summarise(chunks())
+    return sums | {_COUNT: count} if count else {}
+
+
+def _added(parts: Iterable[Sums]) -> Sums:
+    """A part without rows has no sums."""
+    filled = filter(None, parts)
+    first = next(filled, None)
+    return add_sums(part for each in ([first], filled) for part in each) if first else {}
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedRows:
+    """Both the fitter's `Source` and the fit's `FittedRows`. `sampled` stands for all the rows."""
+
+    partitions: Partitions
+    reader: RowReader
+    n_rows: int
+    sampled: FittedRows
+
+    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+        each = partial(_summarised, self.reader, summarise, demands.chunk_rows)
+        sums = self.partitions.fold(self.reader.names, each, _added)
+        self._require_unchanged(sums.pop(_COUNT, 0))
+        return sums
+
+    def batches(self) -> Iterator[Batch]:
+        count = 0
+        for piece in self.partitions.pieces(self.reader.names):
+            batch = piece.read(self.reader.batch)
+            count += int(np.count_nonzero(batch.rows.w))
+            yield batch
+        self._require_unchanged(count)
+
+    def sample(self) -> Rows:
+        return self.sampled.sample()
+
+    def _require_unchanged(self, count: int) -> None:
+        if count != self.n_rows:
+            raise DataError(
+                f"The data had {self.n_rows:,} usable rows when first read, but have {count:,} "
+                "now. Give files that do not change, or a query that is repeatable."
+            )

@@ -1,0 +1,144 @@
+"""What a formula learns from whole columns, such as `mean(x)`, found by a pass for each."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import NamedTuple
+
+from lissom.additive.large.partitions import Partitions, Piece
+from lissom.additive.large.profile import profile_of
+from lissom.additive.large.sieve import Sieve
+from lissom.data.table import Table
+from lissom.errors import DataError
+from lissom.formula.expressions import (
+    FIXERS,
+    NAMED_CONSTANTS,
+    as_node,
+    column_names,
+    fixed,
+    scale_with,
+    with_breaks,
+)
+from lissom.formula.functions import STATISTICS
+from lissom.formula.syntax import Call, Name, Node, with_children
+from lissom.terms.specification import Specification
+
+_FROM_MOMENTS = ("mean", "sum", "sd", "var", "scale")
+# These need only the levels or the range, which a profile has.
+_FROM_LANDMARKS = ("min", "max", "range", "cut", "factor", "as.numeric", "as.integer")
+
+
+class _Moments(NamedTuple):
+    n: int = 0
+    mean: float = 0.0
+    squares: float = 0.0  # about the mean
+
+    def joined(self, other: "_Moments") -> "_Moments":
+        """Chan, Golub and LeVeque (1979)."""
+        n, gap = self.n + other.n, other.mean - self.mean
+        share = other.n / max(n, 1)
+        squares = self.squares + other.squares + gap**2 * self.n * share
+        return _Moments(n, self.mean + gap * share, squares)
+
+
+def _joined(parts: Iterable[_Moments]) -> _Moments:
+    return reduce(_Moments.joined, parts, _Moments())
+
+
+def _moments(sieve: Sieve, key: str, pieces: Iterable[Piece]) -> _Moments:
+    each = (piece.read(lambda table: sieve(table).columns[key].numbers()) for piece in pieces)
+    return _joined(_Moments(len(x), x.mean(), len(x) * x.var()) for x in each if len(x))
+
+
+def _from_moments(call: Call, moments: _Moments) -> Node:
+    n, mean, squares = moments
+    if call.function != "scale":
+        variance = squares / (n - 1) if n > 1 else math.nan
+        values = {"mean": mean, "sum": n * mean, "var": variance, "sd": math.sqrt(variance)}
+        return as_node(values[call.function])
+    return scale_with(call, Table({}), *moments)
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    """Learns from the rows that pass `sieve`."""
+
+    partitions: Partitions
+    sieve: Sieve
+    known: dict[str, Node] = field(default_factory=dict)
+
+    def fixed(self, node: Node) -> Node:
+        """As `expressions.fixed` on the whole data."""
+        if not set(column_names(node)) - (set(NAMED_CONSTANTS) - set(self.partitions.names)):
+            return fixed(node, Table({}))
+        if isinstance(node, Name):
+            return node
+        node = with_children(node, [self.fixed(child) for child in node.children])
+        if not isinstance(node, Call) or not _learns(node):
+            return node
+        if node.text not in self.known:
+            self.known[node.text] = self._learnt(node)
+        return self.known[node.text]
+
+    def _learnt(self, call: Call) -> Node:
+        if call.function not in _FROM_MOMENTS + _FROM_LANDMARKS:
+            raise _refusal(call)
+        x = call.keywords.get("x") or call.children[0]
+        if call.function in _FROM_MOMENTS:
+            sieve = self.sieve.plus(x)
+            moments = self.partitions.fold(sieve.names, partial(_moments, sieve, x.text), _joined)
+            _require_values(moments.n, x)
+            return _from_moments(call, moments)
+        table = self._landmarks(x, as_levels=call.function == "factor")
+        if call.function == "cut":  # it also asks which bins have rows
+            table = self._landmarks(x, with_breaks(call, table)[0])
+        return FIXERS[call.function](call, table)
+
+    def _landmarks(self, x: Node, *others: Node, as_levels: bool = False) -> Table:
+        """Rows that have all the levels and extremes of the expressions."""
+        sieve = self.sieve.plus(x, *others)
+        profile = profile_of(self.partitions, sieve, classes=[x.text] * as_levels)
+        _require_values(profile.n_active, x)
+        return Table(profile.rows)
+
+
+def _require_values(count: int, x: Node) -> None:
+    if not count:
+        raise DataError(f"{x.text!r} has only missing values.")
+
+
+def require_exact_settings(specification: Specification) -> None:
+    """A basis finds its settings from the sample, of whose statistics only extremes are exact."""
+    keys = {node.text for node in specification.covariates}
+    factors = (node for f in specification.formulas for term in f.parametric for node in term)
+    for factor in (node for node in factors if node.text not in keys):
+        for setting in (child for child in factor.children if child.text not in keys):
+            for call in setting.walk():
+                if not isinstance(call, Call) or call.function not in STATISTICS:
+                    continue
+                extreme = call.function in _FROM_LANDMARKS and call.children[0].text in keys
+                if column_names(call) and not extreme:
+                    raise _refusal(call)
+
+
+def _refusal(call: Call) -> DataError:
+    return DataError(
+        f"{call.text} needs a whole column at once, and these data are read in parts. "
+        "Work out its value beforehand, and write that in the formula."
+    )
+
+
+def _learns(call: Call) -> bool:
+    if call.function == "factor":
+        given = call.bind("x", "levels", "labels", "ordered")
+        return "labels" in given and "levels" not in given
+    return call.function in FIXERS and call.function != "relevel"
+
+
+def learn(
+    nodes: Sequence[Node], partitions: Partitions, sieve: Sieve | None = None
+) -> tuple[dict[str, Node], bool]:
+    """Each expression with its statistics written in, and whether there were any."""
+    learner = _Learner(partitions, sieve or Sieve((), {}))
+    return {node.text: learner.fixed(node) for node in nodes}, bool(learner.known)

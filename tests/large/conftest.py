@@ -1,0 +1,11 @@
+import pytest
+
+from lissom.additive.large import partitions, profile
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Even a small table is read in many parts, and known only by a sample."""
+    monkeypatch.setattr(partitions, "MOST_HELD_CELLS", 0)
+    monkeypatch.setattr(partitions, "BATCH_ROWS", 4096)
+    monkeypatch.setattr(profile, "SKETCH_SIZE", 4096)
