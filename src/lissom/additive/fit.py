@@ -1,27 +1,29 @@
 """What `lissom.gam` returns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import field
+from dataclasses import field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from lissom.additive import effects
-from lissom.additive.intervals import interval_columns
+from lissom.additive.effects import Band
+from lissom.additive.intervals import Request, interval
 from lissom.additive.large.inputs import partitions_of
 from lissom.additive.large.prediction import by_parts
 from lissom.additive.observed import FittedRows
 from lissom.additive.posterior import Posterior
+from lissom.additive.uncertainty import corrected_covariance, draw
 from lissom.data.table import Table, with_gaps
 from lissom.design.blocks import Columns
 from lissom.errors import DataError, require_choice
 from lissom.families import Family
 from lissom.fitting.solution import Solution
+from lissom.inference.linear_forms import Uncertainty
 from lissom.inference.sp_uncertainty import Correction, corrected_edf, correction
 from lissom.records import Array, read_only, record, unsaved
 from lissom.results.fit import Fit
-from lissom.results.intervals import interval_table
 from lissom.results.summary import Summary
 from lissom.terms.limits import require_dense
 from lissom.terms.model import Model
@@ -30,7 +32,10 @@ from lissom.terms.response import Response
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lissom.additive.diagnosis import Diagnosis
+
 SCALES = ("response", "link")
+_Kind = TypeVar("_Kind", bound="AdditiveFit")
 
 
 @record
@@ -46,9 +51,14 @@ class AdditiveFit(Fit):
     notes: tuple[str, ...]
     n_dropped: int
     library: str
+    rho: float = 0.0
     rows: FittedRows | None = unsaved()
     # What chose the terms from these same data, if anything did. Such a fit shows no tests.
     selected_by: str = field(default="", kw_only=True)
+
+    def extended(self, kind: type[_Kind], **added: Any) -> _Kind:
+        """This fit as a subclass, given the fields that the subclass adds or changes."""
+        return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | added)
 
     @property
     def n_obs(self) -> int:
@@ -138,6 +148,22 @@ class AdditiveFit(Fit):
         return read_only(self.model.to_coef(np.ascontiguousarray(half.T)))
 
     @cached_property
+    def cov_corrected(self) -> Array:
+        """`cov`, widened for the choice of smoothing parameters (Wood, Pya and Säfken 2016)."""
+        return read_only(corrected_covariance(self))
+
+    @cached_property
+    def _uncertainties(self) -> dict[bool, Uncertainty]:
+        return {}
+
+    def uncertainty(self, corrected: bool) -> Uncertainty:
+        """The posterior of γ as a factor of its covariance."""
+        if corrected not in self._uncertainties:
+            added = self.sp_correction if corrected else None
+            self._uncertainties[corrected] = Uncertainty(self.solution, added)
+        return self._uncertainties[corrected]
+
+    @cached_property
     def posterior(self) -> Posterior:
         return Posterior(self.model, self.solution)
 
@@ -206,21 +232,40 @@ class AdditiveFit(Fit):
         kind: str = "confidence",
         scale: str = "response",
         exclude: Collection[str] = (),
+        *,
+        output: str | int | None = None,
+        weights: Any = None,
+        corrected: bool | None = None,
     ) -> Any:
-        """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean."""
-        require_choice("kind", kind, ("confidence", "prediction"))
+        """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean.
+
+        Args:
+            kind: `"confidence"`, `"prediction"`, or `"simultaneous"` over all the rows of `new`.
+            output: Which column of `predict`, by name or position, if it has several. The default
+                is the mean or, for classes, each row's most probable one.
+            weights: The precision, or number of trials, of each new response.
+            corrected: Allow for the choice of smoothness. By default only simultaneous bands do.
+        """
         require_choice("scale", scale, SCALES)
+        request = Request(level, kind, scale, exclude, output, weights, corrected)
         if partitions := partitions_of(new):
-            options = {"level": level, "kind": kind, "scale": scale, "exclude": exclude}
-            return by_parts(self, "interval", partitions, **options)
-        table = Table(new)
-        posterior, columns, n_rows, kept = self.read(table, exclude)
-        eta, variance = posterior.moments(columns, n_rows)
-        if (offsets := self.model.offsets(columns)) is not None:
-            eta += offsets
-        return interval_table(
-            table, kept, *interval_columns(self, eta, variance, level, kind, scale)
-        )
+            request.require_row_wise()
+            return by_parts(self, "interval", partitions, **vars(request))
+        return interval(self, Table(new), request)
+
+    def sample(
+        self,
+        new: Any,
+        n: int = 1000,
+        seed: Any = None,
+        *,
+        kind: str = "mean",
+        weights: Any = None,
+        exclude: Collection[str] = (),
+        corrected: bool = False,
+    ) -> Array:
+        """`n` posterior draws, (rows, n), of `predict` or with `kind="response"` of new responses."""
+        return draw(self, Table(new), n, seed, kind, weights, exclude, corrected)
 
     def design(self, new: Any) -> Array:
         """The model matrix: `design(new) @ coef` is the linear predictor without offsets."""
@@ -228,14 +273,62 @@ class AdditiveFit(Fit):
         require_dense("The design", n_rows, self.model.size)
         return with_gaps(self.model.design(columns, n_rows), kept)
 
-    def effect(self, label: str, at: Any = None, n: int | None = None, level: float = 0.95) -> Any:
+    def effect(
+        self,
+        label: str,
+        at: Any = None,
+        n: int | None = None,
+        level: float = 0.95,
+        *,
+        kind: str = "confidence",
+        corrected: bool | None = None,
+    ) -> Any:
         """One term's contribution to the linear predictor, with its interval.
 
         The table covers the range of the data with `n` points along each axis, or the points `at`.
+        A `kind="simultaneous"` band holds at all of them at once.
         """
-        part = self.model.part(label)
-        points = effects.effect_points(self, part, at, n)
-        return effects.effect_table(self, effects.effect_at(self, part, points, level))
+        quantity = effects.effect_of(self, self.model.part(label))
+        return effects.effect_table(self, quantity, at, n, Band(level, kind, corrected))
+
+    def derivative(
+        self,
+        label: str,
+        at: Any = None,
+        n: int | None = None,
+        level: float = 0.95,
+        *,
+        order: int = 1,
+        variable: str | None = None,
+        kind: str = "confidence",
+        corrected: bool | None = None,
+    ) -> Any:
+        """As `effect`, for a term's derivative: along `variable` for a surface, per day for times."""
+        quantity = effects.derivative_of(self, self.model.part(label), order, variable)
+        return effects.effect_table(self, quantity, at, n, Band(level, kind, corrected))
+
+    def difference(
+        self,
+        label: str,
+        a: Any,
+        b: Any,
+        at: Any = None,
+        n: int | None = None,
+        level: float = 0.95,
+        *,
+        main_effect: bool = True,
+        kind: str = "confidence",
+        corrected: bool | None = None,
+    ) -> Any:
+        """As `effect`, for level `a`'s curve less level `b`'s, with the factor's own term or not."""
+        quantity = effects.difference_of(self, label, a, b, main_effect)
+        return effects.effect_table(self, quantity, at, n, Band(level, kind, corrected))
+
+    def diagnose(self) -> "Diagnosis":
+        """Checks of the residuals, basis sizes, concurvity and influence, with advice."""
+        from lissom.additive.diagnosis import diagnose
+
+        return diagnose(self)
 
     @cached_property
     def _summary(self) -> Summary:
@@ -249,9 +342,47 @@ class AdditiveFit(Fit):
         return self._summary
 
     def plot(
-        self, terms: Sequence[str] | None = None, residuals: bool = False, level: float = 0.95
+        self,
+        terms: Sequence[str] | None = None,
+        residuals: bool = False,
+        level: float = 0.95,
+        *,
+        kind: str = "confidence",
+        corrected: bool | None = None,
     ) -> "Figure":
         """A panel for each term, or for those named. `residuals` adds partial residuals."""
         from lissom.additive.term_plots import plot_terms
 
-        return plot_terms(self, terms, residuals, level)
+        return plot_terms(self, terms, residuals, Band(level, kind, corrected))
+
+    def plot_derivative(
+        self,
+        terms: Sequence[str] | None = None,
+        level: float = 0.95,
+        *,
+        order: int = 1,
+        variable: str | None = None,
+        kind: str = "confidence",
+        corrected: bool | None = None,
+    ) -> "Figure":
+        """`derivative` of each smooth, or of those named, marked where its band excludes zero."""
+        from lissom.additive.term_plots import plot_derivatives
+
+        return plot_derivatives(self, terms, order, variable, Band(level, kind, corrected))
+
+    def plot_difference(
+        self,
+        label: str,
+        a: Any,
+        b: Any,
+        level: float = 0.95,
+        *,
+        main_effect: bool = True,
+        kind: str = "confidence",
+        corrected: bool | None = None,
+    ) -> "Figure":
+        """`difference`, marked where its band excludes zero."""
+        from lissom.additive.term_plots import plot_contrasts
+
+        quantity = effects.difference_of(self, label, a, b, main_effect)
+        return plot_contrasts(self, [quantity], Band(level, kind, corrected))
