@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lissom.bases.basis import Basis
-from lissom.records import Array, record
+from lissom.parallel import map_threads, row_slices
+from lissom.records import Array, read_only, record
+
+_CHUNK_ROWS = 32_768
 
 
 class Pieces(NamedTuple):
@@ -92,7 +95,8 @@ class SplineBasis(Basis):
         low, high = self.limits
         return x - np.floor((x - low) / (high - low)) * (high - low)
 
-    def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
+    def _covering(self, x: Array, derivative: int) -> tuple[Array, Array]:
+        """The first of the B-splines that cover each point, and their values (degree + 1, n)."""
         pieces, order = self.pieces, self.degree + 1
         x = self.wrapped(x.ravel())
         piece = np.searchsorted(pieces.breaks, x, side="right")
@@ -104,20 +108,65 @@ class SplineBasis(Basis):
             local += (math.perm(power, derivative) * pieces.table[:, power].T).take(piece, axis=1)
         if derivative:
             local *= scales**derivative
-        columns = pieces.starts[piece] + np.arange(order)[:, None]
+        return pieces.starts[piece], local
+
+    def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
+        (starts, local), order = self._covering(x, derivative), self.degree + 1
+        columns = starts + np.arange(order)[:, None]
         if len(self.mapping) > 8 * order + self.size:
             return np.einsum("jn,jnk->nk", local, self.mapping.take(columns, axis=0))
         bsplines = np.zeros((len(x), len(self.mapping)))
         bsplines.ravel()[columns + np.arange(len(x)) * len(self.mapping)] = local
         return bsplines @ self.mapping
 
+    @cached_property
+    def _padded_pieces(self) -> tuple[Array, ...]:
+        breaks, origins, scales, starts, table = self.pieces
+        padded_breaks = np.full(2 ** len(breaks).bit_length() - 1, np.nan)
+        padded_breaks[: len(breaks)] = breaks
+        padded = np.zeros((len(table), 4, 4))
+        padded[:, : table.shape[1], : table.shape[2]] = table
+        return padded_breaks, origins, scales, starts, padded
+
+    def fill_run(self, x: Array, offset: int, starts: Array, values: Array) -> None:
+        """The B-splines at x as a run of `compiled.runs`, up to degree 3."""
+        from lissom.compiled.runs import fill_spline
+
+        x = read_only(np.ascontiguousarray(self.wrapped(x)))
+        fill_spline(x, *self._padded_pieces, offset, starts, values)
+
+    @cached_property
+    def _banded_mapping(self) -> tuple[Array, Array]:
+        used = self.mapping != 0
+        ends = (self.size - used[:, ::-1].argmax(axis=1)) * used.any(axis=1)
+        bands = np.column_stack([used.argmax(axis=1), ends]).astype(np.uint32)
+        return np.array(self.mapping, order="C"), bands
+
+    def evaluate_many(self, x: Array, derivative: int = 0) -> Array:
+        from lissom.compiled.spline_rows import add_mapped
+
+        x, out = x.ravel(), np.zeros((len(x), self.size))
+
+        def fill(rows: slice) -> None:
+            if derivative or self.degree > 3:
+                starts, local = self._covering(x[rows], derivative)
+                values = np.ascontiguousarray(local.T)
+            else:
+                starts, values = np.empty(len(x[rows]), np.int32), np.empty((len(x[rows]), 4))
+                self.fill_run(x[rows], 0, starts, values)
+            add_mapped(starts, values, *self._banded_mapping, out[rows])
+
+        map_threads(fill, row_slices(len(x), _CHUNK_ROWS))
+        return out
+
+    def _in_chunks(self, x: Array, derivative: int, axis: int) -> Array:
+        many = len(x) > _CHUNK_ROWS
+        return self.evaluate_many(x, derivative) if many else self.evaluate(x, derivative)
+
     def roughness_root(self, derivative: int = 2) -> Array:
         """R with |Rβ|² = ∫ f⁽ᵈ⁾(x)² dx over the range, exact by Gauss-Legendre quadrature."""
-        (edges,) = self.edges
-        nodes, weights = np.polynomial.legendre.leggauss(max(self.degree - derivative, 0) + 1)
-        half = np.diff(edges)[:, None] / 2
-        values = self.evaluate((edges[:-1, None] + half * (1 + nodes)).ravel(), derivative)
-        return np.sqrt(half * weights).reshape(-1, 1) * values
+        points, weights = self.quadrature(max(self.degree - derivative, 0) + 1)
+        return np.sqrt(weights)[:, None] * self.evaluate(points, derivative)
 
 
 def clamped_knots(breaks: Array, degree: int) -> Array:

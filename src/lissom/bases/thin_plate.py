@@ -36,6 +36,15 @@ class ThinPlateBasis(Basis):
     def size(self) -> int:
         return self.mapping.shape[1]
 
+    @property
+    def edges(self) -> list[Array]:
+        ends = np.array([self.centres.min(axis=0), self.centres.max(axis=0)]) + self.shift
+        return list(np.linspace(*ends, 9).T)
+
+    def roughness(self, derivative: int = 2) -> Array:
+        """At the spline's own order, the thin plate penalty over all of space."""
+        return self.penalties[0] if derivative == self.order else super().roughness(derivative)
+
     def _combine(self, x: Array, radial: Callable[[Array], Array], *derivative: int) -> Array:
         x = x.reshape(len(x), len(self.shift)) - self.shift
         count = len(self.centres)

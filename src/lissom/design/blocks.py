@@ -15,6 +15,7 @@ import numpy as np
 from lissom.bases.basis import Basis
 from lissom.bases.elementary import Identity, Indicators
 from lissom.bases.spline import SplineBasis
+from lissom.bases.tensor_product import row_kronecker
 from lissom.design.matrix import Runs, kernels
 from lissom.records import Array, read_only, record
 
@@ -56,31 +57,16 @@ class Margin:
         assert self.run_shape
         return np.eye(self.run_shape[0], self.basis.size, self.basis.size - self.run_shape[0])
 
-    @cached_property
-    def _padded_pieces(self) -> tuple[Array, ...]:
-        assert isinstance(self.basis, SplineBasis)
-        breaks, origins, scales, starts, table = self.basis.pieces
-        padded_breaks = np.full(2 ** len(breaks).bit_length() - 1, np.nan)
-        padded_breaks[: len(breaks)] = breaks
-        padded = np.zeros((len(table), 4, 4))
-        padded[:, : table.shape[1], : table.shape[2]] = table
-        return padded_breaks, origins, scales, starts, padded
-
     def fill_run(self, columns: Columns, offset: int, starts: Array, values: Array) -> None:
         x, basis = self.points(columns), self.basis
         if isinstance(basis, SplineBasis):
-            x = read_only(np.ascontiguousarray(basis.wrapped(x)))
-            kernels().fill_spline(x, *self._padded_pieces, offset, starts, values)
+            basis.fill_run(x, offset, starts, values)
         elif isinstance(basis, Indicators):
             codes = read_only(np.ascontiguousarray(basis.codes(x), dtype=np.int32))
             kernels().fill_levels(codes, len(basis.levels), offset, starts, values)
         else:
             starts[:], values[:] = offset, 0
             values[:, 0] = x
-
-
-def row_kronecker(left: Array, right: Array) -> Array:
-    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,7 +87,7 @@ def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> li
     return found
 
 
-def _predictor(terms: list[Term], formula: Formula, training: Training) -> Predictor:
+def whitened_predictor(terms: list[Term], formula: Formula, training: Training) -> Predictor:
     """Whitens the parametric columns if they are too ill-conditioned to square."""
     predictor = Predictor(tuple(terms), tuple(node.text for node in formula.offsets))
     for key in predictor.offsets:
@@ -162,7 +162,7 @@ def build_model(
         terms = parametric_terms(formula, training, suffix, notes) + terms
         if not terms:
             raise FormulaError("The formula has no terms. For a constant, write y ~ 1.")
-        predictors.append(_predictor(terms, formula, training))
+        predictors.append(whitened_predictor(terms, formula, training))
     variables = {node.text: training.variables[node.text] for node in specification.covariates}
     model = Model(variables, tuple(predictors), _largest_random(predictors) if may_group else None)
     grouped = [each.term for each in model.placed if each.grouped]

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from lissom.bases.tensor_product import row_kronecker
 from lissom.data.table import Table
-from lissom.design.blocks import Columns, Combination, Product, row_kronecker
+from lissom.design.blocks import Columns, Combination, Product
 from lissom.design.layout import GroupLayout, Layout
 from lissom.design.model_matrix import ModelMatrix
 from lissom.errors import DataError, suggestion

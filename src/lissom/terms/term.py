@@ -87,9 +87,8 @@ class Term:
     def fixed_factors(self) -> set[str]:
         """The variables that must not show a new level."""
         margins = self.groups + self.margins
-        return {
-            m.variables[0] for m in margins if isinstance(m.basis, Indicators) and not m.basis.open
-        }
+        closed = [margin for margin in margins if not getattr(margin.basis, "open", False)]
+        return {key for margin in closed for key in margin.variables}
 
 
 def interaction_names(labels: list[str], margins: list[Margin]) -> tuple[str, ...]:

@@ -1,0 +1,102 @@
+"""A fitted curve as SciPy's piecewise polynomial."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lissom.additive.effects import held_variables, varying_variables
+from lissom.bases.basis import Basis
+from lissom.bases.box_indicators import BoxIndicators
+from lissom.bases.elementary import Identity
+from lissom.bases.hinges import HingeProducts
+from lissom.bases.polynomials import PolynomialBasis
+from lissom.bases.spline import SplineBasis
+from lissom.errors import DataError, listing
+from lissom.formula.syntax import Call, Chain, Literal, Node
+from lissom.records import Array
+from lissom.terms.model import Part
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
+
+    from lissom.additive.fit import AdditiveFit
+
+
+def _pieces(basis: Basis, label: str) -> tuple[Array, int]:
+    """Where a basis's polynomials begin, and their degree."""
+    if isinstance(basis, SplineBasis):
+        return basis.edges[0], basis.degree
+    if isinstance(basis, BoxIndicators):
+        return np.nextafter(basis.edges[0], np.inf) if basis.right else basis.edges[0], 0
+    if isinstance(basis, HingeProducts) and not basis.functions[0][0].levels:
+        return np.array([hinge.knot for (hinge,) in basis.functions]), 1
+    if isinstance(basis, PolynomialBasis | Identity):
+        return np.empty(0), getattr(basis, "degree", 1)
+    raise DataError(f"{label} is not a piecewise polynomial. Name a spline or polynomial term.")
+
+
+def _power_of(node: Node) -> tuple[str, int] | None:
+    """The variable and the exponent of a term such as I(x^2)."""
+    if isinstance(node, Call) and node.function == "I" and len(node.arguments) == 1:
+        (inner,) = node.arguments
+        if isinstance(inner, Chain) and inner.operators == ("^",):
+            base, exponent = inner.operands
+            if isinstance(exponent, Literal) and exponent.value in range(1, 51):
+                return base.text, int(exponent.value)  # type: ignore[arg-type]
+    return None
+
+
+def _only_margin(fit: "AdditiveFit", part: Part) -> tuple[str, str, Basis]:
+    """The key of a term's variable, the name of the curve's own, and the basis in the latter."""
+    keys, margins = varying_variables(part), part.placed.term.margins
+    if len(keys) != 1 or len(margins) != 1:
+        raise DataError(f"{part.label} is not a curve in one variable. Name a term that is.")
+    basis, variable = margins[0].basis, fit.model.variables[keys[0]]
+    if isinstance(basis, Identity) and (power := _power_of(variable.node)):
+        return keys[0], power[0], PolynomialBasis(np.zeros((1, 2)), np.array([[power[1]]]))
+    return keys[0], keys[0], basis
+
+
+def _coefficients(fit: "AdditiveFit", part: Part) -> Array:
+    constraint, coef = part.placed.term.constraint, fit.coef[part.coef]
+    return coef if constraint is None else constraint @ coef
+
+
+def _whole_predictor(fit: "AdditiveFit") -> list[Part]:
+    parts, (first, *others) = list(fit.model.parts.values()), fit.model.predictors
+    if others or first.offsets or any(map(held_variables, parts)):
+        raise DataError(f"This model is not one curve. Name a term: {listing(fit.model.parts)}.")
+    return parts
+
+
+def to_ppoly(fit: "AdditiveFit", label: str | None) -> "PPoly":
+    """One term or, with no label, the whole linear predictor of a model in one variable."""
+    from scipy.interpolate import PPoly
+
+    parts = _whole_predictor(fit) if label is None else [fit.model.part(label)]
+    curves = [part for part in parts if part.placed.term.variables]
+    margins = [_only_margin(fit, part) for part in curves]
+    if len({name for _, name, _ in margins}) != 1:
+        advice = f"Name a term in one variable: {listing(fit.model.parts)}."
+        raise DataError(f"A piecewise polynomial has one variable. {advice}")
+    bases = [basis for _, _, basis in margins]
+    pieces = [_pieces(basis, part.label) for basis, part in zip(bases, curves, strict=True)]
+    low, _, high = fit.extents.get(margins[0][1], (0.0, 0.0, 1.0))
+    breaks = np.unique(np.concatenate([knots for knots, _ in pieces]))
+    periodic = any(getattr(basis, "outside", "") == "periodic" for basis in bases)
+    if periodic and len(bases) > 1:
+        raise DataError("A cyclic term cannot be joined with others. Name one term.")
+    if not periodic:  # a further piece at each end carries the rule for outside the data
+        breaks = np.union1d(breaks, [low, high])
+        breaks = np.r_[breaks[0] - np.ptp(breaks), breaks, breaks[-1] + np.ptp(breaks)]
+    starts = breaks[:-1].copy()
+    for basis in bases:  # a spline's top knot belongs to the piece below it
+        if isinstance(basis, SplineBasis) and not periodic:
+            starts[starts == basis.limits[1]] = np.nextafter(basis.limits[1], np.inf)
+    taylor = np.zeros((max(degree for _, degree in pieces) + 1, len(starts)))
+    taylor[0] = sum(fit.coef[part.coef].sum() for part in parts if part not in curves)
+    for part, basis in zip(curves, bases, strict=True):
+        for order, own in enumerate(taylor):
+            own += basis.evaluate(starts, order) @ _coefficients(fit, part) / math.factorial(order)
+    return PPoly(taylor[::-1], breaks, "periodic" if periodic else True)

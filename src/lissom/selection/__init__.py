@@ -1,0 +1,1 @@
+"""Choosing among bases and terms."""

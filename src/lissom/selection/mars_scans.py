@@ -1,0 +1,189 @@
+"""For one parent function, what each hinge or set of levels on it would add to a MARS model.
+
+A candidate h lowers the residual sum of squares by (r·h)² / |h|², once the model's columns are
+projected out of h. The columns are orthonormal, so each is projected out once and for all: a
+step costs one pass for the new columns, however many came before.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lissom.bases.hinges import Hinge
+from lissom.records import Array, read_only
+
+MOST_KNOTS = 256
+# A candidate with less than this share of its squared length left is in the model already.
+_DEPENDENT = 1e-12
+# Friedman's chance of a run of errors of one sign, which sets the spans of equations 43 and 45.
+_ALPHA = 0.05
+
+
+class Candidate(NamedTuple):
+    """`score` is the `gain` in the sum of squares, less a charge for the parameters."""
+
+    score: float
+    gain: float
+    variable: int
+    hinge: Hinge
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Rows placed among the candidate knots (or the levels) of some variables, as in `hinge_sums`.
+
+    Offsets and gaps are shares of each variable's range.
+    """
+
+    variables: list[int]
+    knots: Array
+    gaps: Array
+    bins: Array
+    offsets: Array
+
+    @classmethod
+    def empty(cls, variables: list[int], size: int, n_rows: int) -> "Grid":
+        knots, rows = (len(variables), size), (len(variables), n_rows)
+        return cls(variables, *np.zeros((2, *knots)), np.empty(rows, np.uint16), np.zeros(rows))
+
+    def place(self, position: int, x: Array, knots: Array) -> None:
+        """The knots rise from the lowest x to the highest."""
+        from lissom.compiled.hinge_sums import fill_bins
+
+        span = knots[-1] - knots[0] or 1.0
+        self.knots[position, : len(knots)] = knots
+        self.gaps[position, : len(knots) - 1] = np.diff(knots) / span
+        padded = np.append(knots, np.full(MOST_KNOTS - len(knots), np.inf))
+        fill_bins(read_only(x), padded, 1 / span, self.bins[position], self.offsets[position])
+
+
+def _from_top(values: Array) -> Array:
+    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+
+
+class Scan:
+    """`columns` holds the response and then the model's columns; `parent` has the root weights."""
+
+    def __init__(self, parent: Array, grid: Grid, used: set[int], n_variables: int) -> None:
+        from lissom.compiled.hinge_sums import add_bin_squares
+
+        self.parent, self.grid, self.seen = parent, grid, 0
+        self.skipped = np.array([variable in used for variable in grid.variables])
+        self.dots = np.zeros(grid.knots.shape)
+        self.end_span = int(3 - math.log2(_ALPHA / n_variables)) * (2 if used else 1)
+        squares = np.zeros((*grid.knots.shape, 5))
+        add_bin_squares(parent, grid.bins, grid.offsets, squares)
+        self._start(np.moveaxis(squares, 2, 0), n_variables)
+
+    def _start(self, squares: Array, n_variables: int) -> None:
+        raise NotImplementedError
+
+    def _products(self, sums: Array, count: int) -> Array:
+        """Each column times each candidate, (columns, variables, knots)."""
+        raise NotImplementedError
+
+    def _project_out(self, products: Array) -> None:
+        raise NotImplementedError
+
+    def best(self, variance: float, penalty: float) -> Candidate:
+        """As in Mallows's Cp, each degree of freedom is charged twice the variance."""
+        raise NotImplementedError
+
+    def update(self, columns: Array, effects: Array) -> None:
+        """Take in the columns not yet seen. `effects` are their products with the response."""
+        from lissom.compiled.hinge_sums import add_bin_products
+
+        new, grid = columns[self.seen :], self.grid
+        if not len(new):
+            return
+        sums = np.zeros((-(-len(new) // 4), *grid.knots.shape, 2, 4))
+        add_bin_products(self.parent, new, grid.bins, grid.offsets, self.skipped, sums)
+        products = self._products(sums, len(new))
+        if not self.seen:
+            self.dots, products = products[0], products[1:]
+        self.dots = self.dots - np.einsum("j,jvk->vk", effects[-len(products) :], products)
+        self._project_out(products)
+        self.seen = len(columns)
+
+
+class KnotScan(Scan):
+    """A pair of hinges spans the same as the upper one and the line, which is the lowest hinge."""
+
+    def _start(self, squares: Array, n_variables: int) -> None:
+        counts, mass, first, second, off_knot = squares
+        gaps, beyond = self.grid.gaps, _from_top(mass) - mass
+        lengths = _from_top(first + gaps * beyond)
+        higher = np.pad(lengths[:, 1:], [(0, 0), (0, 1)])
+        self.norms = _from_top(second + gaps * (2 * higher + gaps * beyond))
+        self.with_line = self.norms + (np.cumsum(gaps, axis=1) - gaps) * lengths
+        below = np.cumsum(counts, axis=1) - counts
+        n_rows = max(counts[0].sum(), 1)
+        least_gap = max(int(-math.log2(-math.log1p(-_ALPHA) / (n_variables * n_rows)) / 2.5), 1)
+        allowed = np.diff(below // least_gap, axis=1, prepend=0) > 0
+        allowed &= np.minimum(below, n_rows - below - counts + off_knot) >= self.end_span
+        allowed[:, 0] = n_rows - counts[:, 0] + off_knot[:, 0] > 0
+        allowed[self.skipped] = False
+        self.floors = np.where(allowed, _DEPENDENT * self.norms, np.inf)
+
+    def _products(self, sums: Array, count: int) -> Array:
+        from lissom.compiled.hinge_sums import hinge_products
+
+        products = np.empty((count, *self.dots.shape))
+        hinge_products(sums, self.grid.gaps, products)
+        return products
+
+    def _project_out(self, products: Array) -> None:
+        self.norms -= np.einsum("jvk,jvk->vk", products, products)
+        self.with_line -= np.einsum("jvk,jv->vk", products, products[:, :, 0])
+
+    def best(self, variance: float, penalty: float) -> Candidate:
+        line = np.where(self.norms[:, :1] > self.floors[:, :1], self.norms[:, :1], np.inf)
+        shares, line_gain = self.with_line / line, self.dots[:, :1] ** 2 / line
+        norms = self.norms - shares * self.with_line
+        norms[norms <= self.floors] = np.inf
+        gains = (self.dots - shares * self.dots[:, :1]) ** 2 / norms + line_gain
+        gains[:, :1] = line_gain
+        scores = gains - 2 * variance * (np.isfinite(line) + 1 + penalty)
+        scores[:, :1] += 2 * variance * (1 + penalty)
+        norms[:, :1] = line
+        scores[np.isinf(norms)] = -np.inf
+        v, k = np.unravel_index(scores.argmax(), scores.shape)
+        hinge = Hinge(float(self.grid.knots[v, k]), int(k > 0))
+        return Candidate(scores[v, k], gains[v, k], self.grid.variables[v], hinge)
+
+
+def search_cost(n_levels: int) -> float:
+    """The degrees of freedom spent in splitting levels in two.
+
+    On noise the best split gains about 2/π of a variance for each level, which this outweighs.
+    """
+    return max(n_levels - 2, 0) / 2
+
+
+class LevelScan(Scan):
+    """The levels of one factor, ordered by mean residual and then split (Breiman et al. 1984)."""
+
+    def _start(self, squares: Array, n_variables: int) -> None:
+        self.mass = squares[1, 0]
+        self.products = np.empty((0, len(self.mass)))
+
+    def _products(self, sums: Array, count: int) -> Array:
+        return np.moveaxis(sums[:, :, :, 0], 3, 1).reshape(-1, *self.dots.shape)[:count]
+
+    def _project_out(self, products: Array) -> None:
+        self.products = np.vstack([self.products, products[:, 0]])
+
+    def best(self, variance: float, penalty: float) -> Candidate:
+        present, (variable,) = np.flatnonzero(self.mass), self.grid.variables
+        order = present[np.argsort(-self.dots[0, present] / self.mass[present])][:-1]
+        mass = np.cumsum(self.mass[order])
+        norms = mass - np.square(np.cumsum(self.products[:, order], axis=1)).sum(axis=0)
+        if not (usable := norms > 100 * _DEPENDENT * mass).any():
+            return Candidate(-np.inf, 0.0, variable, Hinge())
+        gains = np.cumsum(self.dots[0, order]) ** 2 / np.where(usable, norms, np.inf)
+        last = int(gains.argmax())
+        hinge = Hinge(levels=tuple(sorted(order[: last + 1].tolist())))
+        charge = 2 * variance * (1 + search_cost(len(self.mass)))
+        return Candidate(gains[last] - charge, gains[last], variable, hinge)
