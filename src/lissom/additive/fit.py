@@ -51,7 +51,7 @@ class AdditiveFit(Fit):
     notes: tuple[str, ...]
     n_dropped: int
     library: str
-    rho: float = 0.0
+    rho: float = field(default=0.0, kw_only=True)
     rows: FittedRows | None = unsaved()
     # What chose the terms from these same data, if anything did. Such a fit shows no tests.
     selected_by: str = field(default="", kw_only=True)
