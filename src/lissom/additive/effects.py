@@ -1,18 +1,23 @@
-"""One term's contribution to its linear predictor, over a grid or at given points."""
+"""A term's effect, derivatives and differences between levels, on a grid or at given points."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lissom.additive.intervals import wants_correction
 from lissom.bases.elementary import Identity
+from lissom.data.columns import read_column
 from lissom.data.table import Table, make_table
 from lissom.design.blocks import Columns
-from lissom.errors import DataError
+from lissom.errors import DataError, listing, require_choice
+from lissom.inference.bands import band_critical_value
+from lissom.inference.linear_forms import Forms, form_chunks, forms_of, rows_of
 from lissom.records import Array
 from lissom.results.intervals import critical_value
-from lissom.terms.model import Part
-from lissom.terms.variables import read_variables
+from lissom.terms.model import Model, Part
+from lissom.terms.variables import Variable, read_variables
 
 if TYPE_CHECKING:
     from lissom.additive.fit import AdditiveFit
@@ -21,11 +26,23 @@ _POINTS_BY_DIMENSION = (100, 40, 12, 6)
 _MOST_GRID_POINTS = 5_000_000
 
 
+@dataclass(frozen=True)
+class Band:
+    """Which interval goes with a term's estimate."""
+
+    level: float = 0.95
+    kind: str = "confidence"
+    corrected: bool | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("kind", self.kind, ("confidence", "simultaneous"))
+        critical_value(self.level)
+
+
 @dataclass(frozen=True, eq=False)
 class Effect:
     """`columns` holds the points by variable key; on a grid, the last key changes fastest."""
 
-    part: Part
     columns: Columns
     fit: Array
     se: Array
@@ -34,6 +51,39 @@ class Effect:
     @property
     def band(self) -> tuple[Array, Array]:
         return self.fit - self.critical * self.se, self.fit + self.critical * self.se
+
+    @property
+    def excludes_zero(self) -> Array:
+        return np.abs(self.fit) > self.critical * self.se
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    """Some parts' sum, with some variables held, times a sign."""
+
+    parts: Sequence[Part]
+    held: Mapping[str, float]
+    sign: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A function of the variables `keys` that is linear in γ, or its derivative along one."""
+
+    name: str
+    keys: Sequence[str]
+    summands: Sequence[Summand]
+    along: str | None = None
+    order: int = 0
+
+    def forms(self, model: Model, points: Columns, n_rows: int) -> Forms:
+        each = []
+        for summand in self.summands:
+            held = {key: np.full(n_rows, value) for key, value in summand.held.items()}
+            at = model.filled({**points, **held}, n_rows), n_rows, self.along, self.order
+            forms = forms_of(model, summand.parts, summand.parts[0].placed.predictor, *at)
+            each.append(forms.scaled(np.full(n_rows, summand.sign)))
+        return sum(each[1:], each[0])
 
 
 def held_variables(part: Part) -> dict[str, int | float]:
@@ -76,9 +126,8 @@ def crossed(axes: dict[str, Array]) -> dict[str, Array]:
     return {key: grid.ravel() for key, grid in zip(axes, grids, strict=True)}
 
 
-def effect_points(fit: "AdditiveFit", part: Part, at: Any, n: int | None) -> Columns:
+def effect_points(fit: "AdditiveFit", keys: Sequence[str], at: Any, n: int | None) -> Columns:
     """The caller's points, or a grid over the range of the data."""
-    keys = varying_variables(part)
     if at is not None:
         table, variables = Table(at), [fit.model.variables[key] for key in keys]
         if not table.named and len(table.names) == len(variables):
@@ -95,22 +144,97 @@ def effect_points(fit: "AdditiveFit", part: Part, at: Any, n: int | None) -> Col
     return crossed({key: axis_values(fit, key, n) for key in keys})
 
 
-def part_columns(fit: "AdditiveFit", part: Part, points: Columns) -> tuple[Columns, int]:
-    """Points of one term as rows of the whole model, and their number."""
+def effect_of(fit: "AdditiveFit", part: Part) -> Quantity:
+    name = part.label
+    if part.placed.term.kind != "parametric":
+        name += f", edf {fit.solution.edf[part.gamma].sum():.3g}"
+    return Quantity(name, varying_variables(part), [Summand([part], held_variables(part))])
+
+
+def derivative_of(fit: "AdditiveFit", part: Part, order: int, variable: str | None) -> Quantity:
+    if not isinstance(order, int | np.integer) or not 1 <= order <= 3:
+        raise DataError(f"order={order!r} must be 1, 2 or 3.")
+    whole = effect_of(fit, part)
+    keys = {fit.model.variables[key].label: key for key in whole.keys if is_numeric(fit, key)}
+    if not keys:
+        raise DataError(f"{part.label} has no numeric variable, so it has no derivative.")
+    if variable is None and len(keys) > 1:
+        raise DataError(f"{part.label} has a slope along {listing(keys)}. Name one in variable=.")
+    variable = next(iter(keys)) if variable is None else variable
+    require_choice("variable", variable, keys)
+    name = ("Slope", "Second derivative", "Third derivative")[order - 1] + f" of {part.label}"
+    name += f" in {variable}" * (len(keys) > 1)
+    return replace(whole, name=name, along=keys[variable], order=int(order))
+
+
+def _level_code(variable: Variable, level: Any) -> int:
+    column = read_column([level], variable.label)
+    return int(variable.values(column)[0])
+
+
+def _by_smooth(model: Model, label: str) -> list[Part]:
+    """The parts of the smooth whose curves differ by level, which `label` names."""
+    wanted = {spelling.replace(" ", "") for spelling in (str(label), f"s({label})")}
+    found = [
+        placed
+        for placed in model.placed
+        if placed.term.separate
+        and wanted & {placed.term.label, placed.term.label.rpartition(":")[0]}
+    ]
+    if len(found) > 1:
+        labels = listing(placed.term.label for placed in found)
+        raise DataError(f"{label!r} could be any of {labels}. Give one of those.")
+    placed = found[0] if found else model.part(label).placed
+    return [part for part in model.parts.values() if part.placed is placed]
+
+
+def difference_of(fit: "AdditiveFit", label: str, a: Any, b: Any, main_effect: bool) -> Quantity:
+    model, parts = fit.model, _by_smooth(fit.model, label)
+    placed, held = parts[0].placed, held_variables(parts[0])
+    factors = [key for key in placed.term.variables if not is_numeric(fit, key)]
+    if len(factors) != 1 and not placed.term.separate:
+        raise DataError(
+            f"{placed.term.label} does not vary by the levels of one factor. A difference needs "
+            'a term such as s(x, by=g) or s(x, g, bs="fs").'
+        )
+    key = factors[0]
+    if main_effect:
+        parts += [
+            part
+            for part in model.parts.values()
+            if part.placed.term.variables == [key]
+            and part.placed.predictor == placed.predictor
+            and part.placed is not placed
+        ]
+    summands = [
+        Summand(parts, held | {key: _level_code(model.variables[key], level)}, sign)
+        for level, sign in ((a, 1.0), (b, -1.0))
+    ]
+    keys = [each for each in varying_variables(parts[0]) if each != key]
+    return Quantity(f"{placed.term.label}, {a} less {b}", keys, summands)
+
+
+def effect_at(fit: "AdditiveFit", quantity: Quantity, points: Columns, band: Band) -> Effect:
     n_rows = len(next(iter(points.values()))) if points else 1
-    held = {key: np.full(n_rows, value) for key, value in held_variables(part).items()}
-    return fit.model.filled({**points, **held}, n_rows), n_rows
+    uncertainty = fit.uncertainty(wants_correction(band.corrected, band.kind))
+    values, se = np.empty((2, n_rows))
+
+    def forms_at(rows: slice | Array) -> Forms:
+        return quantity.forms(fit.model, rows_of(points, rows), len(se[rows]))
+
+    chunks = form_chunks(fit.model, n_rows)
+    for rows in chunks:
+        forms = forms_at(rows)
+        values[rows] = forms.times(fit.solution.gamma)
+        se[rows] = np.sqrt(uncertainty.variances(forms))
+    critical = critical_value(band.level, fit.scale_df)
+    if band.kind == "simultaneous":
+        critical = band_critical_value(uncertainty, forms_at, chunks, se, band.level, fit.scale_df)
+    return Effect(points, values, se, critical)
 
 
-def effect_at(fit: "AdditiveFit", part: Part, points: Columns, level: float = 0.95) -> Effect:
-    k = part.placed.predictor
-    eta, variance = fit.posterior.only([part]).moments(*part_columns(fit, part, points))
-    return Effect(
-        part, points, eta[k], np.sqrt(variance[k, k]), critical_value(level, fit.scale_df)
-    )
-
-
-def effect_table(fit: "AdditiveFit", effect: Effect) -> Any:
+def effect_table(fit: "AdditiveFit", quantity: Quantity, at: Any, n: int | None, band: Band) -> Any:
+    effect = effect_at(fit, quantity, effect_points(fit, quantity.keys, at, n), band)
     results = dict(
         zip(("fit", "se", "lower", "upper"), (effect.fit, effect.se, *effect.band), strict=True)
     )

@@ -212,7 +212,7 @@ class AdditiveFit(Fit):
         return self.posterior.without(excluded), columns, n_rows, kept
 
     def predict(self, new: Any, scale: str = "response", exclude: Collection[str] = ()) -> Array:
-        """The mean, or with `scale="link"` the linear predictor; a column each if there are several.
+        """The mean, or with `scale="link"` the linear predictor; a column each if several.
 
         Terms named in `exclude` count as zero, and their columns need not be there.
         """
@@ -264,7 +264,7 @@ class AdditiveFit(Fit):
         exclude: Collection[str] = (),
         corrected: bool = False,
     ) -> Array:
-        """`n` posterior draws, (rows, n), of `predict` or with `kind="response"` of new responses."""
+        """`n` posterior draws, (rows, n), of the mean or of new responses."""
         return draw(self, Table(new), n, seed, kind, weights, exclude, corrected)
 
     def design(self, new: Any) -> Array:
@@ -303,7 +303,7 @@ class AdditiveFit(Fit):
         kind: str = "confidence",
         corrected: bool | None = None,
     ) -> Any:
-        """As `effect`, for a term's derivative: along `variable` for a surface, per day for times."""
+        """As `effect`, for a term's derivative; for a surface, the one along `variable`."""
         quantity = effects.derivative_of(self, self.model.part(label), order, variable)
         return effects.effect_table(self, quantity, at, n, Band(level, kind, corrected))
 
@@ -320,7 +320,7 @@ class AdditiveFit(Fit):
         kind: str = "confidence",
         corrected: bool | None = None,
     ) -> Any:
-        """As `effect`, for level `a`'s curve less level `b`'s, with the factor's own term or not."""
+        """As `effect`, for level `a`'s curve less `b`'s, with or without the main effect."""
         quantity = effects.difference_of(self, label, a, b, main_effect)
         return effects.effect_table(self, quantity, at, n, Band(level, kind, corrected))
 

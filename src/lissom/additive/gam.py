@@ -75,4 +75,5 @@ def gam(
         prepared = prepare(specification, observed, source or held, rows, settings)
     with serial_blas() if prepared.problem.has_small_matrices else nullcontext():
         problem, optimum = solve(prepared.problem)
-        return assemble(replace(prepared, problem=problem), optimum, tuple(notes))
+        fit = assemble(replace(prepared, problem=problem), optimum, tuple(notes))
+    return replace(fit, rho=float(rho)) if rho else fit

@@ -1,47 +1,227 @@
 """Intervals for an additive model's predictions."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
-from lissom.errors import DataError
-from lissom.families import Family
+from lissom.additive.posterior import Posterior
+from lissom.additive.uncertainty import (
+    corrected_posterior,
+    new_level_variance,
+    new_weights,
+    parts_of,
+)
+from lissom.data.table import Table, with_gaps
+from lissom.design.blocks import Columns
+from lissom.errors import DataError, listing, require_choice
+from lissom.families import Binomial, Family, Multinomial, Ordinal
+from lissom.inference.bands import band_critical_value
+from lissom.inference.linear_forms import Forms, form_chunks, forms_of, rows_of
+from lissom.inference.predictive import keeping_side, response_ends
 from lissom.records import Array
 from lissom.results.intervals import critical_value
 
 if TYPE_CHECKING:
     from lissom.additive.fit import AdditiveFit
 
-
-def around_link(eta: Array, variance: Array, critical: float) -> tuple[Array, Array, Array, Array]:
-    se = np.sqrt(variance)
-    return eta, se, eta - critical * se, eta + critical * se
+KINDS = ("confidence", "prediction", "simultaneous")
 
 
-def around_mean(
-    family: Family, theta: Array, eta: Array, variance: Array, critical: float
-) -> tuple[Array, Array, Array, Array]:
-    """The link's interval mapped to the mean, so that it stays within the family's range."""
-    _, se, low, high = around_link(eta[0], variance[0, 0], critical)
-    if family.link_name == "identity":
-        return eta[0], se, low, high
-    if family.link_name in ("inverse", "1/mu^2", "sqrt"):  # these are monotone on one side only
-        low = np.where(eta[0] > 0, np.maximum(low, 1e-150), low)
-    ends = family.predict(low[None], theta)[0], family.predict(high[None], theta)[0]
-    mean_se = se * np.abs(family.predict_slope(eta, theta)[0, 0])
-    return family.predict(eta, theta)[0], mean_se, np.minimum(*ends), np.maximum(*ends)
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `interval`."""
+
+    level: float
+    kind: str
+    scale: str
+    exclude: Collection[str]
+    output: str | int | None
+    weights: Any
+    corrected: bool | None
+
+    def __post_init__(self) -> None:
+        require_choice("kind", self.kind, KINDS)
+        if self.kind != "prediction" and self.weights is not None:
+            raise DataError("weights= is the precision of new responses: use kind='prediction'.")
+
+    def require_row_wise(self) -> None:
+        """For data that come in parts."""
+        if not isinstance(self.weights, str) and np.ndim(self.weights):
+            raise DataError("For data that are read in parts, give weights= as a column's name.")
 
 
-def interval_columns(
-    fit: "AdditiveFit", eta: Array, variance: Array, level: float, kind: str, scale: str
-) -> tuple[Array, Array, Array, Array]:
-    """The fit, its standard error and the two ends."""
-    critical = critical_value(level, fit.scale_df)
-    if kind == "prediction":
-        if not fit.family.is_quadratic:
-            raise DataError("Prediction intervals need the Gaussian family.")
-        half = critical * np.sqrt(variance[0, 0] + fit.scale)
-        return eta[0], np.sqrt(variance[0, 0]), eta[0] - half, eta[0] + half
-    if scale == "link":
-        return around_link(eta[0], variance[0, 0], critical)
-    return around_mean(fit.family, fit.solution.theta, eta, variance, critical)
+def wants_correction(corrected: bool | None, kind: str) -> bool:
+    """A band that ignores the choice of smoothness fails wherever a curve was fitted as a line."""
+    return kind == "simultaneous" if corrected is None else corrected
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearised:
+    """A function of η whose error is taken as normal, with its gradient (K, n) or (K, 1)."""
+
+    centre: Array
+    se: Array
+    slopes: Array
+
+
+def _position(output: str | int | None, names: tuple[str, ...]) -> int:
+    """A whole number is a position, even where classes are numbers too."""
+    if isinstance(output, int | np.integer) and not isinstance(output, bool):
+        if not -len(names) <= output < len(names):
+            raise DataError(f"output={output} is no position among {listing(names)}.")
+        return int(output) % len(names)
+    if output is None:
+        return 0
+    require_choice("output", output, names)
+    return names.index(str(output))
+
+
+def _link_names(family: Family) -> tuple[str, ...]:
+    if isinstance(family, Ordinal):
+        return ("link",)
+    return family.output_names()[isinstance(family, Multinomial) :]
+
+
+def _one_predictor(eta: Array, variance: Array, k: int) -> _Linearised:
+    return _Linearised(eta[k], np.sqrt(variance[k, k]), np.eye(len(eta))[:, k, None])
+
+
+def _log_odds(fit: "AdditiveFit", eta: Array, variance: Array, classes: Array) -> _Linearised:
+    """Of each row's class against all others."""
+    family, theta = fit.family, fit.solution.theta
+    chances = family.predict(eta, theta)
+    own = np.arange(len(chances))[:, None] == classes
+    chance, rest = ((chances * rows).sum(axis=0).clip(1e-300) for rows in (own, ~own))
+    if isinstance(family, Multinomial):
+        slopes = np.where(own, 1, -chances / rest)[1:]
+    else:
+        slopes = (family.predict_slope(eta, theta)[:, 0] * own).sum(axis=0)[None] / chance / rest
+    spread = np.einsum("an,abn,bn->n", slopes, variance, slopes)
+    return _Linearised(np.log(chance) - np.log(rest), np.sqrt(spread.clip(0)), slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Complete new rows, with η (K, n) and its variance (K, K, n)."""
+
+    fit: "AdditiveFit"
+    request: Request
+    posterior: Posterior
+    columns: Columns
+    eta: Array
+    variance: Array
+
+    @property
+    def pointwise(self) -> float:
+        return critical_value(self.request.level, self.fit.scale_df)
+
+    def around(self, value: _Linearised) -> tuple[Array, Array]:
+        fit, request = self.fit, self.request
+
+        def forms_at(rows: slice | Array) -> Forms:
+            at = rows_of(self.columns, rows), len(value.se[rows])
+            slopes = np.broadcast_to(value.slopes, self.eta.shape)[:, rows]
+            first, *rest = (
+                forms_of(fit.model, parts_of(self.posterior), k, *at).scaled(slope)
+                for k, slope in enumerate(slopes)
+            )
+            return sum(rest, first)
+
+        critical = self.pointwise
+        if request.kind == "simultaneous":
+            uncertainty = fit.uncertainty(wants_correction(request.corrected, request.kind))
+            chunks = form_chunks(fit.model, len(value.se))
+            critical = band_critical_value(
+                uncertainty, forms_at, chunks, value.se, request.level, fit.scale_df
+            )
+        half = critical * value.se
+        return value.centre - half, np.add(value.centre, half, out=half)
+
+    def on_link(self, k: int) -> list[Array]:
+        value = _one_predictor(self.eta, self.variance, k)
+        return [value.centre, value.se, *self.around(value)]
+
+    def of_output(self, k: int) -> list[Array]:
+        """The link's interval mapped to the output, so that it stays within the family's range."""
+        family, theta, eta = self.fit.family, self.fit.solution.theta, self.eta
+        centre, se, low, high = self.on_link(k)
+        if family.link_name == "identity":
+            return [centre, se, low, high]
+        ends = [
+            family.predict(np.broadcast_to(keeping_side(family, centre, end), eta.shape), theta)[k]
+            for end in (low, high)
+        ]
+        se *= np.abs(family.predict_slope(eta, theta)[k, k])
+        return [family.predict(eta, theta)[k], se, np.minimum(*ends), np.maximum(*ends)]
+
+    def of_classes(self, classes: Array, trials: Array | None) -> list[Array]:
+        """Of a class's probability or, with `trials`, of its share of that many new responses."""
+        odds = _log_odds(self.fit, self.eta, self.variance, classes)
+        chance = expit(odds.centre)
+        if trials is None:
+            ends = expit(self.around(odds))
+        else:
+            moments = odds.centre[None], odds.se[None, None] ** 2
+            ends = response_ends(Binomial(), np.empty(0), 1.0, self.pointwise, *moments, trials)
+        return [chance, odds.se * chance * expit(-odds.centre), *ends]
+
+    def with_new_levels(self) -> "_Rows":
+        added = new_level_variance(self.fit, self.posterior, self.columns, self.eta.shape[1])
+        if not added.any():
+            return self
+        variance = self.variance.copy()
+        variance[range(len(added)), range(len(added))] += added
+        return replace(self, variance=variance)
+
+    def of_responses(self, w: Array) -> list[Array]:
+        fit, family, theta = self.fit, self.fit.family, self.fit.solution.theta
+        moments = self.eta, self.with_new_levels().variance
+        ends = response_ends(family, theta, fit.scale, self.pointwise, *moments, w)
+        slopes = family.predict_slope(self.eta, theta)[:, 0]
+        slope = np.arange(len(slopes)) @ slopes if isinstance(family, Ordinal) else slopes[0]
+        return [family.mean(self.eta, theta), np.abs(slope) * np.sqrt(self.variance[0, 0]), *ends]
+
+
+def _class_names(family: Family, classes: Array, kept: Array | None) -> Array:
+    names = np.array([*family.output_names(), None], dtype=object)
+    return names[np.nan_to_num(with_gaps(classes.astype(float), kept), nan=-1).astype(int)]
+
+
+def interval(fit: "AdditiveFit", table: Table, request: Request) -> Any:
+    family, output = fit.family, request.output
+    predicting = request.kind == "prediction"
+    if predicting and request.scale == "link" and family.link_name != "identity":
+        raise DataError("A prediction interval is on the scale of the response. Leave scale= out.")
+    posterior, columns, n_rows, kept = fit.read(table, request.exclude)
+    if wants_correction(request.corrected, request.kind):
+        posterior = corrected_posterior(fit, posterior)
+    eta, variance = posterior.moments(columns, n_rows)
+    if (offsets := fit.model.offsets(columns)) is not None:
+        eta += offsets
+    rows, classes = _Rows(fit, request, posterior, columns, eta, variance), {}
+    w = new_weights(table, request.weights, kept, n_rows) if predicting else None
+    position = _position(
+        output, _link_names(family) if request.scale == "link" else family.output_names()
+    )
+    if request.scale == "link" and not predicting:
+        results = rows.on_link(position)
+    elif isinstance(family, Ordinal) and w is not None and output is None:
+        results = rows.of_responses(w)
+        classes = {"lower_class": results[2], "upper_class": results[3]}
+    elif isinstance(family, Ordinal | Multinomial):
+        classes["class"] = np.full(n_rows, position)
+        if output is None:
+            classes["class"] = family.predict(eta, fit.solution.theta).argmax(axis=0)
+        results = (rows.with_new_levels() if predicting else rows).of_classes(classes["class"], w)
+    elif w is None:
+        results = rows.of_output(position)
+    elif position:
+        raise DataError(f"A prediction interval is for a new response, not for output={output!r}.")
+    else:
+        results = rows.of_responses(w)
+    named = zip(("fit", "se", "lower", "upper"), results, strict=True)
+    numbers = {name: with_gaps(values, kept) for name, values in named}
+    return table.result(numbers | {k: _class_names(family, v, kept) for k, v in classes.items()})

@@ -5,14 +5,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lissom.additive.checked_rows import CheckedRows
 from lissom.additive.effects import (
+    Band,
+    Effect,
+    Quantity,
     axis_values,
     crossed,
+    derivative_of,
     effect_at,
+    effect_of,
     held_variables,
     is_numeric,
     varying_variables,
 )
+from lissom.design.blocks import Columns
 from lissom.design.rows import Rows
 from lissom.errors import DataError
 from lissom.plotting import panels
@@ -34,14 +41,18 @@ _TOO_FAR = 0.1
 
 
 class _Panel:
-    def __init__(self, fit: "AdditiveFit", part: Part, axes: "Axes", level: float) -> None:
-        self.fit, self.part, self.axes, self.level = fit, part, axes, level
-        keys = varying_variables(part)
-        self.numbers = [key for key in keys if is_numeric(fit, key)]
-        self.factors = [key for key in keys if not is_numeric(fit, key)]
-        edf = fit.solution.edf[part.gamma].sum()
-        parametric = part.placed.term.kind == "parametric"
-        self.name = part.label if parametric else f"{part.label}, edf {edf:.3g}"
+    """`contrast` is for derivatives and differences, where it matters if the band excludes zero."""
+
+    def __init__(
+        self, fit: "AdditiveFit", quantity: Quantity, axes: "Axes", band: Band, contrast: bool
+    ) -> None:
+        self.fit, self.quantity, self.axes, self.band = fit, quantity, axes, band
+        self.name, self.contrast = quantity.name, contrast
+        self.numbers = [key for key in quantity.keys if is_numeric(fit, key)]
+        self.factors = [key for key in quantity.keys if not is_numeric(fit, key)]
+
+    def effect(self, points: Columns, with_band: bool = True) -> Effect:
+        return effect_at(self.fit, self.quantity, points, self.band if with_band else Band())
 
     def label(self, key: str) -> str:
         return self.fit.model.variables[key].label
@@ -55,12 +66,21 @@ class _Panel:
         names = zip(*(self.shown(key, values) for key, values in cells.items()), strict=True)
         return cells, [":".join(map(str, name)) for name in names]
 
-    def draw(self, rows: Rows | None, residuals: Array | None) -> None:
-        term = self.part.placed.term
-        if rows is not None and term.separate:
-            key = term.groups[0].variables[0]
-            own = rows.columns[key] == held_variables(self.part).get(key)
+    def own_rows(self, rows: Rows) -> Array:
+        """Those at the levels that the quantity is about."""
+        own = np.zeros(len(rows), dtype=bool)
+        for summand in self.quantity.summands:
+            held = summand.held.items()
+            levels = [rows.columns[k] == v for k, v in held if not is_numeric(self.fit, k)]
+            own |= np.logical_and.reduce(levels)
+        return own
+
+    def draw(self, rows: Rows | None, residuals: Array | None = None) -> None:
+        if rows is not None:
+            own = self.own_rows(rows)
             rows, residuals = rows.take(own), None if residuals is None else residuals[own]
+        if self.contrast and len(self.numbers) < 2:
+            self.axes.axhline(0, color="black", linewidth=0.6)
         if not self.numbers:
             self.levels()
         elif len(self.numbers) > 1:
@@ -71,26 +91,34 @@ class _Panel:
             self.curve(rows, residuals)
 
     def curve(self, rows: Rows | None, residuals: Array | None) -> None:
-        key, part = self.numbers[0], self.part
+        key = self.numbers[0]
         x = axis_values(self.fit, key, 300)
-        effect = effect_at(self.fit, part, {key: x}, self.level)
-        panels.draw_curve(self.axes, self.shown(key, x), effect.fit, effect.band)
-        if rows is not None:
+        effect, places = self.effect({key: x}), self.shown(key, x)
+        panels.draw_curve(self.axes, places, effect.fit, effect.band)
+        if self.contrast:
+            clear = np.where(effect.excludes_zero, effect.fit, np.nan)
+            self.axes.plot(places, clear, color=panels.ACCENT, linewidth=2.4, zorder=4)
+        if rows is not None and len(rows):
             seen = self.shown(key, rows.columns[key])
             panels.draw_rug(self.axes, seen)
-            if residuals is not None and (part.placed.term.separate or not part.placed.term.groups):
-                own = self.fit.posterior.only([part]).mean(rows.columns, len(rows))
-                panels.draw_points(self.axes, seen, own[part.placed.predictor] + residuals)
+            if residuals is not None:
+                self.partial_residuals(
+                    seen, self.effect({key: rows.columns[key]}, False).fit, residuals
+                )
         panels.label(self.axes, self.label(key), self.name)
+
+    def partial_residuals(self, seen: Array, heights: Array, residuals: Array) -> None:
+        """A rare event's working residual is left off, since it would flatten the curve."""
+        shown = np.abs(residuals) <= 4 * np.quantile(np.abs(residuals), 0.95)
+        shown |= self.fit.family.link_name == "identity"
+        panels.draw_points(self.axes, seen[shown], (heights + residuals)[shown])
 
     def curves(self) -> None:
         key, (cells, names) = self.numbers[0], self.cells()
         x, few = axis_values(self.fit, key, 100), len(names) <= 8
         chosen = np.unique(np.linspace(0, len(names) - 1, _MOST_CURVES).astype(int))
         points = {name: np.repeat(codes[chosen], len(x)) for name, codes in cells.items()}
-        effect = effect_at(
-            self.fit, self.part, {key: np.tile(x, len(chosen)), **points}, self.level
-        )
+        effect = self.effect({key: np.tile(x, len(chosen)), **points}, few)
         fits, lows, highs = (each.reshape(len(chosen), -1) for each in (effect.fit, *effect.band))
         for j, cell in enumerate(chosen):
             if few:
@@ -98,6 +126,7 @@ class _Panel:
                 panels.draw_curve(self.axes, self.shown(key, x), fits[j], band, color, names[cell])
             else:
                 self.axes.plot(self.shown(key, x), fits[j], color=panels.LINE, alpha=0.4, lw=0.8)
+        panels.format_dates(self.axes, self.shown(key, x))
         if few:
             self.axes.legend(frameon=False, fontsize="small")
         title = f"{len(chosen)} of {len(names):,} curves" if len(chosen) < len(names) else ""
@@ -109,7 +138,8 @@ class _Panel:
         held = {key: np.array([self.fit.extents[key][1]]) for key in others}
         held |= {key: axis_values(self.fit, key, 2)[-1:] for key in self.factors}
         points = crossed({up: y, across: x, **held})
-        heights = effect_at(self.fit, self.part, points).fit
+        effect = self.effect(points, self.contrast)
+        heights = effect.fit
         if rows is not None and len(rows):
             from scipy.spatial import KDTree
 
@@ -124,6 +154,10 @@ class _Panel:
             self.axes.plot(*places, ".", color="black", ms=1.5, mew=0, alpha=0.5, zorder=3)
         heights = heights.reshape(len(y), len(x))
         panels.draw_surface(self.axes, self.shown(across, x), self.shown(up, y), heights, self.name)
+        if self.contrast:
+            clear = effect.excludes_zero.reshape(heights.shape) | np.isnan(heights)
+            places = self.shown(across, x), self.shown(up, y)
+            self.axes.contourf(*places, clear * 1.0, levels=[-1, 0.5], colors="white", alpha=0.55)
         at = ", ".join(
             f"{self.label(k)} = {format_value(self.shown(k, v)[0])}" for k, v in held.items()
         )
@@ -131,7 +165,7 @@ class _Panel:
 
     def levels(self) -> None:
         cells, names = self.cells()
-        effect = effect_at(self.fit, self.part, cells, self.level)
+        effect = self.effect(cells)
         if len(names) <= _MOST_LEVELS_NAMED:
             panels.draw_levels(self.axes, names, effect.fit, effect.band)
             panels.label(self.axes, ":".join(map(self.label, self.factors)), self.name)
@@ -144,27 +178,69 @@ class _Panel:
         panels.label(self.axes, f"{len(names):,} levels, by size of effect", self.name)
 
 
-def _working_residuals(fit: "AdditiveFit", rows: Rows) -> Array:
-    """(K, n): how far, on the scale of the link, each response lies from its fit."""
-    arguments = rows.y, fit.link_at(rows.columns, len(rows)), rows.w, fit.solution.theta
-    information = fit.family.expected_hessian(*arguments).diagonal().T
-    return -fit.family.loss(*arguments).gradient[: len(information)] / information.clip(1e-300)
+def _figure_for(quantities: Sequence[Quantity]) -> tuple["Figure", list["Axes"]]:
+    figure, axes = panels.new_figure(min(len(quantities), _MOST_PANELS))
+    if len(quantities) > _MOST_PANELS:
+        figure.suptitle(f"The first {_MOST_PANELS} of {len(quantities)}; choose others by label")
+    return figure, axes
+
+
+def _named(fit: "AdditiveFit", labels: Sequence[str] | None) -> list[Part]:
+    parts = list(fit.model.parts.values()) if labels is None else fit.model.parts_named(labels)
+    return [part for part in parts if varying_variables(part)]
+
+
+def _plot_constant(fit: "AdditiveFit", band: Band) -> "Figure":
+    """For a model of intercepts alone."""
+    parts = [part for part in fit.model.parts.values() if not part.placed.term.variables]
+    if not parts:
+        raise DataError("The model has no term to plot.")
+    figure, (axes,) = panels.new_figure()
+    found = [effect_at(fit, effect_of(fit, part), {}, band) for part in parts]
+    heights, low, high = np.hstack([[each.fit, *each.band] for each in found])
+    panels.draw_levels(axes, [part.label for part in parts], heights, (low, high))
+    return figure
 
 
 def plot_terms(
-    fit: "AdditiveFit", labels: Sequence[str] | None, residuals: bool, level: float
+    fit: "AdditiveFit", labels: Sequence[str] | None, residuals: bool, band: Band
 ) -> "Figure":
-    model = fit.model
-    parts = list(model.parts.values()) if labels is None else model.parts_named(labels)
-    parts = [part for part in parts if varying_variables(part)]
-    if not parts:
-        raise DataError("The model has no term with a variable to plot.")
-    rows = fit.training_rows.sample() if fit.rows or residuals else None
-    working = _working_residuals(fit, rows) if residuals and rows is not None else None
-    figure, axes = panels.new_figure(min(len(parts), _MOST_PANELS))
-    for part, panel in zip(parts, axes, strict=False):
-        own = None if working is None else working[part.placed.predictor]
-        _Panel(fit, part, panel, level).draw(rows, own)
-    if len(parts) > _MOST_PANELS:
-        figure.suptitle(f"The first {_MOST_PANELS} of {len(parts)} terms; choose others by label")
+    if not (parts := _named(fit, labels)):
+        return _plot_constant(fit, band)
+    checked = CheckedRows(fit)
+    rows = checked.rows if fit.rows or residuals else None
+    working = checked.working if residuals else None
+    quantities = [effect_of(fit, part) for part in parts]
+    figure, axes = _figure_for(quantities)
+    for part, quantity, panel in zip(parts, quantities, axes, strict=False):
+        # A numeric `by` multiplies the curve, so that residuals are not on its scale.
+        multiplied = any(is_numeric(fit, key) for key in held_variables(part))
+        own = None if working is None or multiplied else working[part.placed.predictor]
+        _Panel(fit, quantity, panel, band, contrast=False).draw(rows, own)
     return figure
+
+
+def plot_contrasts(fit: "AdditiveFit", quantities: Sequence[Quantity], band: Band) -> "Figure":
+    rows = fit.training_rows.sample() if fit.rows else None
+    figure, axes = _figure_for(quantities)
+    for quantity, panel in zip(quantities, axes, strict=False):
+        _Panel(fit, quantity, panel, band, contrast=True).draw(rows)
+    return figure
+
+
+def plot_derivatives(
+    fit: "AdditiveFit", labels: Sequence[str] | None, order: int, variable: str | None, band: Band
+) -> "Figure":
+    """A surface has a panel for each of its variables, unless one is named."""
+    quantities = []
+    for part in _named(fit, labels):
+        keys = [key for key in varying_variables(part) if is_numeric(fit, key)]
+        names = [fit.model.variables[key].label for key in keys]
+        if labels is not None and (variable is not None or not names):
+            quantities.append(derivative_of(fit, part, order, variable))
+        elif labels is not None or part.placed.term.size > part.placed.term.copies:
+            wanted = [name for name in names if variable in (None, name)]
+            quantities += [derivative_of(fit, part, order, name) for name in wanted]
+    if not quantities:
+        raise DataError("The model has no curve to differentiate. Name a numeric term.")
+    return plot_contrasts(fit, quantities, band)

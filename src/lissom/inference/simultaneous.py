@@ -16,7 +16,7 @@ def covariance_factor(covariance: Array) -> Array:
     spread = np.sqrt(np.maximum(np.diag(covariance), 0))
     spread[spread == 0] = 1.0
     values, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
-    kept = values > 1e-14 * values[-1]
+    kept = values > 1e-14 * values.max(initial=0)
     return spread[:, None] * vectors[:, kept] * np.sqrt(values[kept])
 
 

@@ -74,6 +74,11 @@ def draw_curve(
     axes.plot(x, y, color=color, linewidth=1.8, label=name and literal(name), zorder=3)
     if band is not None:
         axes.fill_between(x, *band, color=color, alpha=0.2, linewidth=0, zorder=2)
+    format_dates(axes, x)
+
+
+def format_dates(axes: "Axes", x: Array) -> None:
+    """Short labels along the x axis, if it holds times."""
     if np.asarray(x).dtype.kind == "M":
         from matplotlib.dates import ConciseDateFormatter
 
@@ -84,6 +89,7 @@ def draw_surface(axes: "Axes", x: Array, y: Array, z: Array, name: str = "") -> 
     """Filled contours of `z` (len(y), len(x)). NaN is left blank."""
     filled = axes.contourf(x, y, z, levels=12, cmap="viridis")
     axes.contour(x, y, z, levels=filled.levels, colors="white", linewidths=0.4, alpha=0.6)
+    format_dates(axes, x)
     axes.figure.colorbar(filled, ax=axes, label=literal(name))
 
 

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 def by_parts(fit: "AdditiveFit", method: str, partitions: "Partitions", **options: Any) -> Any:
     """The fit's method on each part. What only excluded terms use is not read."""
     variables, _ = fit.model.needed(fit.model.parts_named(options["exclude"] or ()))
-    columns = columns_among(partitions, (name for each in variables for name in each.columns))
+    names = [name for each in variables for name in each.columns]
+    if isinstance(weights := options.get("weights"), str):
+        names.append(weights)
+    columns = columns_among(partitions, names)
     compute = partial(getattr(replace(fit, rows=None), method), **options)
     if options.get("kind") != "simultaneous":
         return partitions.map_rows(columns, compute)

@@ -1,0 +1,128 @@
+"""What `fit.diagnose()` returns."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import betaincinv, ndtri
+
+from lissom.additive import residual_checks, term_checks
+from lissom.additive.checked_rows import CheckedRows
+from lissom.data.table import make_table
+from lissom.plotting import panels
+from lissom.records import Array
+from lissom.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from lissom.additive.fit import AdditiveFit
+
+_TREND_BINS = 15
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Checks of an additive model. `advice` says what to change, if anything."""
+
+    advice: list[str]
+    _summary: Summary
+    _by_row: dict[str, Array]
+
+    @property
+    def basis_sizes(self) -> Any:
+        """For each smooth, its edf, the most it could have, and a test for a pattern left over."""
+        return self._summary.basis_sizes
+
+    @property
+    def concurvity(self) -> Any:
+        """For each smooth, the share of it that the other terms could explain."""
+        return self._summary.concurvity
+
+    @property
+    def influence(self) -> Any:
+        """The rows that sway the fit most."""
+        return self._summary.influence
+
+    @property
+    def residuals(self) -> Any:
+        """Each checked row's fitted mean, quantile residual, leverage and Cook's distance."""
+        return make_table(self._by_row, self._summary.library)
+
+    def summary(self) -> Summary:
+        return self._summary
+
+    def __repr__(self) -> str:
+        return repr(self._summary)
+
+    def _repr_html_(self) -> str:
+        return self._summary._repr_html_()
+
+    def plot(self) -> "Figure":
+        """The quantile residuals against the normal, the fitted mean and the leverage."""
+        figure, (qq, against_fit, histogram, against_leverage) = panels.new_figure(4)
+        residuals, name = self._by_row["quantile_residual"], "Quantile residual"
+        _draw_qq(qq, residuals)
+        panels.label(qq, "Normal quantile", name)
+        _draw_trend(against_fit, self._by_row["fitted"], residuals)
+        panels.label(against_fit, "Fitted mean", name)
+        bins = int(np.clip(np.sqrt(len(residuals)), 5, 50))
+        edges = histogram.hist(residuals, bins, density=True, color=panels.POINTS, alpha=0.5)[1]
+        z = np.linspace(min(edges[0], -3.5), max(edges[-1], 3.5), 200)
+        panels.draw_curve(histogram, z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+        panels.label(histogram, name, "Density")
+        leverage = self._by_row["leverage"]
+        panels.draw_points(against_leverage, leverage, residuals)
+        top = np.argsort(-self._by_row["cooks_distance"])[:3]
+        against_leverage.plot(leverage[top], residuals[top], "o", ms=4, color=panels.ACCENT)
+        for row in top if "row" in self._by_row else ():
+            place = leverage[row], residuals[row]
+            against_leverage.annotate(f" {self._by_row['row'][row]}", place, fontsize="small")
+        panels.label(against_leverage, "Leverage", name)
+        return figure
+
+
+def _draw_qq(axes: "Axes", residuals: Array) -> None:
+    """With each order statistic's 95% range. Thinning keeps every point of the tails."""
+    n = len(residuals)
+    ranks = np.arange(n)
+    ranks = ranks[(np.minimum(ranks, ranks[::-1]) < 150) | (ranks % (n // 500 + 1) == 0)]
+    expected = ndtri((ranks + 0.5) / n)
+    low, high = (ndtri(betaincinv(ranks + 1, n - ranks, p)) for p in (0.025, 0.975))
+    panels.draw_curve(axes, expected, expected, (low, high))
+    axes.plot(expected, np.sort(residuals)[ranks], "o", ms=3, mew=0, color="black", zorder=4)
+
+
+def _draw_trend(axes: "Axes", fitted: Array, residuals: Array) -> None:
+    """With the residuals' mean, and a standard deviation either side, in bins."""
+    panels.draw_points(axes, fitted, residuals)
+    axes.axhline(0, color="black", linewidth=0.6)
+    bins = np.array_split(np.argsort(fitted), int(np.clip(len(fitted) // 25, 1, _TREND_BINS)))
+    x, mean, sd = np.array(
+        [(np.median(fitted[own]), residuals[own].mean(), residuals[own].std()) for own in bins]
+    ).T
+    panels.draw_curve(axes, x, mean, (mean - sd, mean + sd))
+
+
+def diagnose(fit: "AdditiveFit") -> Diagnosis:
+    checked = CheckedRows(fit)
+    sizes, about_sizes = term_checks.basis_sizes(checked)
+    shared, about_shared = term_checks.concurvity(checked)
+    influence, about_rows = residual_checks.influential_rows(checked)
+    advice = ["The fit did not converge; try smaller bases or fewer terms."] * (not fit.converged)
+    advice += about_sizes + residual_checks.distribution_advice(checked)
+    advice += residual_checks.order_advice(checked) + about_shared + about_rows
+    n_rows, residuals = len(checked.rows), checked.quantile_residuals
+    facts = {
+        "Rows checked": n_rows if n_rows == fit.n_obs else f"a sample of {n_rows:,}",
+        "Quantile residuals": {
+            k: round(v, 3) for k, v in residual_checks.moments(residuals).items()
+        },
+    }
+    tables = {"basis_sizes": sizes, "concurvity": shared, "influence": influence}
+    notes = tuple(advice) or ("These checks found nothing to change.",)
+    by_row = {} if checked.positions is None else {"row": checked.positions}
+    by_row |= {"fitted": checked.mean, "quantile_residual": residuals}
+    by_row |= dict(zip(("leverage", "cooks_distance"), checked.influence, strict=True))
+    return Diagnosis(advice, Summary("Diagnostics", facts, tables, notes, fit.library), by_row)

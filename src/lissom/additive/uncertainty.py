@@ -1,0 +1,156 @@
+"""A fit's covariance with the choice of smoothness allowed for, and draws from its posterior."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lissom.additive.posterior import Posterior
+from lissom.data.table import Table, checked_weights, with_gaps
+from lissom.design.blocks import Columns
+from lissom.errors import DataError, require_choice
+from lissom.inference.linear_forms import form_chunks, forms_of, rows_of
+from lissom.inference.predictive import keeping_side
+from lissom.inference.sp_uncertainty import Correction
+from lissom.linalg.arrow import Arrow
+from lissom.parallel import row_slices
+from lissom.records import Array
+from lissom.terms.limits import require_dense
+from lissom.terms.model import Part
+
+if TYPE_CHECKING:
+    from lissom.additive.fit import AdditiveFit
+
+_DRAWN_NUMBERS = 2**23  # of γ, held at once
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CorrectedPosterior(Posterior):
+    correction: Correction
+
+    @cached_property
+    def covariance(self) -> Arrow:
+        plain, size = Posterior(self.model, self.solution).covariance, len(self.correction.corner)
+        head, tail = np.split(self.correction.factor, [size])
+        corner = plain.corner + self.correction.corner + head @ head.T
+        if plain.border is None or plain.blocks is None:
+            return Arrow(corner)
+        each = tail.reshape(*plain.blocks.shape[:2], head.shape[1])
+        blocks = plain.blocks + each @ each.transpose(0, 2, 1)
+        return Arrow(corner, plain.border + tail @ head.T, blocks)
+
+
+def corrected_posterior(fit: "AdditiveFit", like: Posterior) -> Posterior:
+    return CorrectedPosterior(fit.model, fit.solution, like.kept, correction=fit.sp_correction)
+
+
+def corrected_covariance(fit: "AdditiveFit") -> Array:
+    """Of `coef`."""
+    model, added = fit.model, fit.sp_correction
+    total, rest = fit.cov, model.size - len(added.corner)
+    moved = model.to_coef(added.factor) if added.factor.size else added.factor
+    half = model.to_coef(np.pad(added.corner, [(0, rest), (0, rest)]))
+    return total + moved @ moved.T + model.to_coef(np.ascontiguousarray(half.T))
+
+
+def parts_of(posterior: Posterior) -> Collection[Part]:
+    return list(posterior.model.parts.values()) if posterior.kept is None else posterior.kept
+
+
+def new_weights(table: Table, weights: Any, kept: Array | None, n_rows: int) -> Array:
+    """The precision, or number of trials, of each complete new row."""
+    if weights is None:
+        return np.ones(n_rows)
+    if not isinstance(weights, str) and np.ndim(weights) == 0:
+        weights = np.full(len(table), weights)
+    column = table.column_or_values(weights, "weights")
+    values = checked_weights(column if kept is None else column.take(kept))
+    if not (values > 0).all():
+        raise DataError(
+            f"The weights {column.name!r} are zero or missing in some rows. A new response needs "
+            "a precision, or a number of trials, above zero."
+        )
+    return values
+
+
+def new_level_variance(
+    fit: "AdditiveFit", posterior: Posterior, columns: Columns, n_rows: int
+) -> Array:
+    """(K, n): the prior variance of the random effects of levels that the fit has not seen."""
+    model, solution = fit.model, fit.solution
+    added = np.zeros((len(model.predictors), n_rows))
+    for part in parts_of(posterior):
+        term, penalty = part.placed.term, solution.penalty[part.gamma]
+        keys = [key for key in term.variables if model.variables[key].levels]
+        keys = [key for key in keys if key not in term.fixed_factors]
+        if term.kind != "random" or not keys or not (penalty > 0).all():
+            continue
+        unseen = {key: columns[key] == len(model.variables[key].levels) for key in keys}
+        rows = np.flatnonzero(np.logical_or.reduce(list(unseen.values())))
+        prior = np.zeros(model.size)
+        prior[part.gamma] = solution.scale / penalty
+        for chunk in form_chunks(model, len(rows)):
+            own = rows[chunk]
+            # Every level has the same prior, so the first stands in for the new one.
+            at = {**rows_of(columns, own), **{key: np.zeros(len(own), np.int32) for key in keys}}
+            forms = forms_of(model, [part], part.placed.predictor, at, len(own))
+            added[part.placed.predictor, own] += forms.squared().times(prior)
+    return added
+
+
+def _link_draws(
+    fit: "AdditiveFit", posterior: Posterior, columns: Columns, errors: Array, out: Array
+) -> None:
+    """Fills `out` (K, n, draws) with what each draw of γ's error adds to η."""
+    for rows in form_chunks(fit.model, out.shape[1], errors.shape[1]):
+        at = rows_of(columns, rows), rows.stop - rows.start
+        for k, own in enumerate(out):
+            own[rows] = forms_of(fit.model, parts_of(posterior), k, *at).times(errors)
+
+
+def draw(
+    fit: "AdditiveFit",
+    table: Table,
+    n: int,
+    seed: Any,
+    kind: str,
+    weights: Any,
+    exclude: Collection[str],
+    corrected: bool,
+) -> Array:
+    """(rows, n), with a last axis for the outputs if the mean has several."""
+    require_choice("kind", kind, ("mean", "response"))
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise DataError(f"n={n!r} must be a whole number of draws, at least 1.")
+    if np.isnan(fit.scale):
+        raise DataError("The fit has as many degrees of freedom as rows, so it has no posterior.")
+    family, theta, random = fit.family, fit.solution.theta, np.random.default_rng(seed)
+    posterior, columns, n_rows, kept = fit.read(table, exclude)
+    require_dense("The draws", len(table), n * len(family.output_names()))
+    w, uncertainty = new_weights(table, weights, kept, n_rows), fit.uncertainty(corrected)
+    # Each draw has its own scale, where that is estimated, so that draws agree with t intervals.
+    df = max(fit.scale_df, 1.0)
+    stretch = np.ones(n) if np.isinf(df) else np.sqrt(df / random.chisquare(df, n))
+    eta = np.empty((family.n_predictors, n_rows, n))
+    for some in row_slices(n, max(_DRAWN_NUMBERS // fit.model.size, 1)):
+        errors = uncertainty.errors(some.stop - some.start, random) * stretch[some]
+        _link_draws(fit, posterior, columns, errors, eta[:, :, some])
+    if kind == "response":
+        spread = np.sqrt(new_level_variance(fit, posterior, columns, n_rows))
+        unseen = spread > 0
+        eta[unseen] += spread[unseen, None] * random.standard_normal((unseen.sum(), n))
+    centre = fit.link_at(columns, n_rows, posterior)
+    outputs = len(family.output_names()) if kind == "mean" else 1
+    draws = np.empty((n_rows, n, outputs))
+    for rows in row_slices(n_rows, max(2**18 // n, 1)):
+        own = keeping_side(family, centre[:, rows, None], centre[:, rows, None] + eta[:, rows])
+        flat = own.reshape(len(own), -1)
+        if kind == "mean":
+            values = family.predict(flat, theta).T
+        else:
+            precision = (w[rows, None] / stretch**2).ravel()
+            values = family.sample(flat, precision, theta, fit.scale, random)
+        draws[rows] = values.reshape(-1, n, outputs)
+    return with_gaps(draws if outputs > 1 else draws[:, :, 0], kept)
