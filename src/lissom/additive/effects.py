@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lissom.additive.intervals import wants_correction
 from lissom.bases.elementary import Identity
 from lissom.data.columns import read_column
 from lissom.data.table import Table, make_table
@@ -32,7 +31,7 @@ class Band:
 
     level: float = 0.95
     kind: str = "confidence"
-    corrected: bool | None = None
+    corrected: bool = False
 
     def __post_init__(self) -> None:
         require_choice("kind", self.kind, ("confidence", "simultaneous"))
@@ -216,7 +215,7 @@ def difference_of(fit: "AdditiveFit", label: str, a: Any, b: Any, main_effect: b
 
 def effect_at(fit: "AdditiveFit", quantity: Quantity, points: Columns, band: Band) -> Effect:
     n_rows = len(next(iter(points.values()))) if points else 1
-    uncertainty = fit.uncertainty(wants_correction(band.corrected, band.kind))
+    uncertainty = fit.covariances.chosen(band.corrected, band.kind)
     values, se = np.empty((2, n_rows))
 
     def forms_at(rows: slice | Array) -> Forms:

@@ -14,14 +14,13 @@ from lissom.additive.large.inputs import partitions_of
 from lissom.additive.large.prediction import by_parts
 from lissom.additive.observed import FittedRows
 from lissom.additive.posterior import Posterior
-from lissom.additive.uncertainty import corrected_covariance, draw
+from lissom.additive.uncertainty import Covariances, corrected_covariance, draw
 from lissom.data.table import Table, with_gaps
 from lissom.design.blocks import Columns
 from lissom.errors import DataError, require_choice
 from lissom.families import Family
 from lissom.fitting.solution import Solution
-from lissom.inference.linear_forms import Uncertainty
-from lissom.inference.sp_uncertainty import Correction, corrected_edf, correction
+from lissom.inference.sp_uncertainty import corrected_edf
 from lissom.records import Array, read_only, record, unsaved
 from lissom.results.fit import Fit
 from lissom.results.summary import Summary
@@ -99,12 +98,8 @@ class AdditiveFit(Fit):
     @cached_property
     def n_parameters(self) -> float:
         """What the AIC counts: the edf corrected for the choice of smoothness, the scale and θ."""
-        edf = corrected_edf(self.solution, self.sp_correction)
+        edf = corrected_edf(self.solution, self.covariances.correction)
         return edf + self.family.has_scale + self.family.n_parameters
-
-    @cached_property
-    def sp_correction(self) -> Correction:
-        return correction(self.model, self.solution)
 
     @property
     def aic(self) -> float:
@@ -153,15 +148,8 @@ class AdditiveFit(Fit):
         return read_only(corrected_covariance(self))
 
     @cached_property
-    def _uncertainties(self) -> dict[bool, Uncertainty]:
-        return {}
-
-    def uncertainty(self, corrected: bool) -> Uncertainty:
-        """The posterior of γ as a factor of its covariance."""
-        if corrected not in self._uncertainties:
-            added = self.sp_correction if corrected else None
-            self._uncertainties[corrected] = Uncertainty(self.solution, added)
-        return self._uncertainties[corrected]
+    def covariances(self) -> Covariances:
+        return Covariances(self.model, self.solution)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -235,7 +223,7 @@ class AdditiveFit(Fit):
         *,
         output: str | int | None = None,
         weights: Any = None,
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> Any:
         """A table of `fit`, `se`, `lower` and `upper`. `se` is that of the fitted mean.
 
@@ -244,7 +232,7 @@ class AdditiveFit(Fit):
             output: Which column of `predict`, by name or position, if it has several. The default
                 is the mean or, for classes, each row's most probable one.
             weights: The precision, or number of trials, of each new response.
-            corrected: Allow for the choice of smoothness. By default only simultaneous bands do.
+            corrected: Allow for the choice of smoothness. Simultaneous bands always do.
         """
         require_choice("scale", scale, SCALES)
         request = Request(level, kind, scale, exclude, output, weights, corrected)
@@ -281,7 +269,7 @@ class AdditiveFit(Fit):
         level: float = 0.95,
         *,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> Any:
         """One term's contribution to the linear predictor, with its interval.
 
@@ -301,7 +289,7 @@ class AdditiveFit(Fit):
         order: int = 1,
         variable: str | None = None,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> Any:
         """As `effect`, for a term's derivative; for a surface, the one along `variable`."""
         quantity = effects.derivative_of(self, self.model.part(label), order, variable)
@@ -318,7 +306,7 @@ class AdditiveFit(Fit):
         *,
         main_effect: bool = True,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> Any:
         """As `effect`, for level `a`'s curve less `b`'s, with or without the main effect."""
         quantity = effects.difference_of(self, label, a, b, main_effect)
@@ -329,6 +317,14 @@ class AdditiveFit(Fit):
         from lissom.additive.diagnosis import diagnose
 
         return diagnose(self)
+
+    def _diagnostics(self) -> "Diagnosis":
+        if self.rows is None:
+            raise DataError(
+                "A saved model holds no rows, so it has no diagnostics. They are in a report that "
+                "is made when the model is fitted."
+            )
+        return self.diagnose()
 
     @cached_property
     def _summary(self) -> Summary:
@@ -348,7 +344,7 @@ class AdditiveFit(Fit):
         level: float = 0.95,
         *,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> "Figure":
         """A panel for each term, or for those named. `residuals` adds partial residuals."""
         from lissom.additive.term_plots import plot_terms
@@ -363,7 +359,7 @@ class AdditiveFit(Fit):
         order: int = 1,
         variable: str | None = None,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> "Figure":
         """`derivative` of each smooth, or of those named, marked where its band excludes zero."""
         from lissom.additive.term_plots import plot_derivatives
@@ -379,7 +375,7 @@ class AdditiveFit(Fit):
         *,
         main_effect: bool = True,
         kind: str = "confidence",
-        corrected: bool | None = None,
+        corrected: bool = False,
     ) -> "Figure":
         """`difference`, marked where its band excludes zero."""
         from lissom.additive.term_plots import plot_contrasts

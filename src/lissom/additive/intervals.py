@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from lissom.additive.posterior import Posterior
 from lissom.additive.uncertainty import (
-    corrected_posterior,
     new_level_variance,
     new_weights,
     parts_of,
+    widened,
 )
 from lissom.data.table import Table, with_gaps
 from lissom.design.blocks import Columns
@@ -40,7 +40,7 @@ class Request:
     exclude: Collection[str]
     output: str | int | None
     weights: Any
-    corrected: bool | None
+    corrected: bool
 
     def __post_init__(self) -> None:
         require_choice("kind", self.kind, KINDS)
@@ -51,11 +51,6 @@ class Request:
         """For data that come in parts."""
         if not isinstance(self.weights, str) and np.ndim(self.weights):
             raise DataError("For data that are read in parts, give weights= as a column's name.")
-
-
-def wants_correction(corrected: bool | None, kind: str) -> bool:
-    """A band that ignores the choice of smoothness fails wherever a curve was fitted as a line."""
-    return kind == "simultaneous" if corrected is None else corrected
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +127,7 @@ class _Rows:
 
         critical = self.pointwise
         if request.kind == "simultaneous":
-            uncertainty = fit.uncertainty(wants_correction(request.corrected, request.kind))
+            uncertainty = fit.covariances.chosen(request.corrected, request.kind)
             chunks = form_chunks(fit.model, len(value.se))
             critical = band_critical_value(
                 uncertainty, forms_at, chunks, value.se, request.level, fit.scale_df
@@ -196,8 +191,8 @@ def interval(fit: "AdditiveFit", table: Table, request: Request) -> Any:
     if predicting and request.scale == "link" and family.link_name != "identity":
         raise DataError("A prediction interval is on the scale of the response. Leave scale= out.")
     posterior, columns, n_rows, kept = fit.read(table, request.exclude)
-    if wants_correction(request.corrected, request.kind):
-        posterior = corrected_posterior(fit, posterior)
+    added = fit.covariances.chosen(request.corrected, request.kind).correction
+    posterior = widened(posterior, added)
     eta, variance = posterior.moments(columns, n_rows)
     if (offsets := fit.model.offsets(columns)) is not None:
         eta += offsets

@@ -11,14 +11,15 @@ from lissom.additive.posterior import Posterior
 from lissom.data.table import Table, checked_weights, with_gaps
 from lissom.design.blocks import Columns
 from lissom.errors import DataError, require_choice
-from lissom.inference.linear_forms import form_chunks, forms_of, rows_of
+from lissom.fitting.solution import Solution
+from lissom.inference.linear_forms import Uncertainty, form_chunks, forms_of, rows_of
 from lissom.inference.predictive import keeping_side
-from lissom.inference.sp_uncertainty import Correction
+from lissom.inference.sp_uncertainty import Correction, averaging, correction
 from lissom.linalg.arrow import Arrow
 from lissom.parallel import row_slices
 from lissom.records import Array
 from lissom.terms.limits import require_dense
-from lissom.terms.model import Part
+from lissom.terms.model import Model, Part
 
 if TYPE_CHECKING:
     from lissom.additive.fit import AdditiveFit
@@ -42,13 +43,44 @@ class CorrectedPosterior(Posterior):
         return Arrow(corner, plain.border + tail @ head.T, blocks)
 
 
-def corrected_posterior(fit: "AdditiveFit", like: Posterior) -> Posterior:
-    return CorrectedPosterior(fit.model, fit.solution, like.kept, correction=fit.sp_correction)
+@dataclass(frozen=True, eq=False)
+class Covariances:
+    """γ's covariance at the chosen smoothness, corrected for that choice, and averaged over it."""
+
+    model: Model
+    solution: Solution
+
+    @cached_property
+    def correction(self) -> Correction:
+        return correction(self.model, self.solution)
+
+    @cached_property
+    def _plain(self) -> Uncertainty:
+        return Uncertainty(self.solution)
+
+    @cached_property
+    def _corrected(self) -> Uncertainty:
+        return Uncertainty(self.solution, self.correction)
+
+    @cached_property
+    def _averaged(self) -> Uncertainty:
+        return Uncertainty(self.solution, averaging(self.solution))
+
+    def chosen(self, corrected: bool, kind: str = "confidence") -> Uncertainty:
+        if kind == "simultaneous":
+            return self._averaged
+        return self._corrected if corrected else self._plain
+
+
+def widened(posterior: Posterior, added: Correction | None) -> Posterior:
+    if added is None:
+        return posterior
+    return CorrectedPosterior(posterior.model, posterior.solution, posterior.kept, correction=added)
 
 
 def corrected_covariance(fit: "AdditiveFit") -> Array:
     """Of `coef`."""
-    model, added = fit.model, fit.sp_correction
+    model, added = fit.model, fit.covariances.correction
     total, rest = fit.cov, model.size - len(added.corner)
     moved = model.to_coef(added.factor) if added.factor.size else added.factor
     half = model.to_coef(np.pad(added.corner, [(0, rest), (0, rest)]))
@@ -129,7 +161,7 @@ def draw(
     family, theta, random = fit.family, fit.solution.theta, np.random.default_rng(seed)
     posterior, columns, n_rows, kept = fit.read(table, exclude)
     require_dense("The draws", len(table), n * len(family.output_names()))
-    w, uncertainty = new_weights(table, weights, kept, n_rows), fit.uncertainty(corrected)
+    w, uncertainty = new_weights(table, weights, kept, n_rows), fit.covariances.chosen(corrected)
     # Each draw has its own scale, where that is estimated, so that draws agree with t intervals.
     df = max(fit.scale_df, 1.0)
     stretch = np.ones(n) if np.isinf(df) else np.sqrt(df / random.chisquare(df, n))

@@ -71,7 +71,8 @@ class ModelMatrix:
         return Demands(sum(e.row_bytes for e in self.encoders), max(sum_bytes, 1), costly)
 
     def pinning(self, pinned: Array) -> "ModelMatrix":
-        maps = [matrix * ~pinned[own] for matrix, own in zip(self.maps, self.slices, strict=True)]
+        free = ~np.isin(np.arange(self.size), pinned)
+        maps = [matrix * free[own] for matrix, own in zip(self.maps, self.slices, strict=True)]
         return replace(self, maps=tuple(maps), pinned=pinned)
 
     def raw_vectors(self, gamma: Array) -> list[Array]:

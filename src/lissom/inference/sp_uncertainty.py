@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import rq
+from scipy.special import softmax
 
 from lissom.fitting.solution import Solution
 from lissom.inference.simultaneous import covariance_factor
@@ -13,6 +14,7 @@ from lissom.terms.model import Model
 
 # A weak prior on log λ, without which a flat criterion would give it an infinite variance.
 _PRIOR_PRECISION = 0.1
+_LOG_MULTIPLES = np.linspace(-32, 10, 421)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,50 @@ def correction(model: Model, solution: Solution) -> Correction:
         moved[np.diag_indices_from(moved)] /= 2
         middle += moved @ moved.T
     return Correction(factor, root @ middle @ root.T * solution.scale)
+
+
+def _averaged_over(solution: Solution, part: Array) -> Array:
+    """A factor of what γ's squared error gains when one penalty, `part`, may be t times as large.
+
+    With M = S^½ V S^½ diagonalised, the fit and the REML score are known for every t. The prior is
+    flat in the standard deviation t^-½ (Gelman 2006).
+    """
+    own = np.flatnonzero(part)
+    roots = np.sqrt(part[own])
+    shrunk, vectors = np.linalg.eigh(
+        solution.inverse.corner[np.ix_(own, own)] * np.outer(roots, roots)
+    )
+    shrunk, effects = shrunk.clip(0, 1), (roots * solution.gamma[own]) @ vectors
+    t, shares = np.exp(_LOG_MULTIPLES)[:, None], part[own] / solution.penalty[own]
+    stiffness = 1 - shrunk + t * shrunk
+    gains = (1 - t) / stiffness
+    score = np.log(stiffness).sum(axis=1) - np.log(1 - shares + t * shares).sum(axis=1)
+    score += _LOG_MULTIPLES - gains @ effects**2 / solution.scale
+    weights = softmax(-score / 2)
+    moves = gains * effects
+    added = np.diag(weights @ gains * solution.scale) + moves.T * weights @ moves
+    values, directions = np.linalg.eigh(added)
+    pulls = np.zeros((len(part), np.count_nonzero(values > 0)))
+    pulls[own] = roots[:, None] * vectors @ directions[:, values > 0] * np.sqrt(values[values > 0])
+    return solution.inverse.times(pulls)
+
+
+def averaging(solution: Solution) -> Correction:
+    """The covariance averaged over the posterior of each λ in turn, for simultaneous bands.
+
+    `correction` expands about the estimate, so it vanishes where a faint curve was fitted as a
+    line, and a band then fails. This does not. A grouped term's λ is taken as known.
+    """
+    size = len(solution.inverse.corner)
+    parts = (solution.sp[:, None] * solution.penalty_diagonals)[solution.chosen]
+    factors = [
+        _averaged_over(solution, part)
+        for part in parts
+        if part.any() and not part[size:].any() and solution.scale > 0
+    ]
+    return Correction(
+        np.hstack([np.zeros((len(solution.gamma), 0)), *factors]), np.zeros((size, size))
+    )
 
 
 def corrected_edf(solution: Solution, added: Correction) -> float:
