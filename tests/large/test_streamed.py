@@ -109,6 +109,23 @@ def test_formulas_mean_what_they_mean_in_memory(formula, options, streamed, tmp_
     np.testing.assert_allclose(fit.fitted, expected.fitted, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        f"{SMOOTH} + z",
+        's(day, by=g, bs="cr") - 1',
+        f'{SMOOTH} + ti(day, count, k=4) + s(count, bs="ps") + offset(z)',
+        'te(day, count) + s(factor(day), bs="re") + poly(z, 3, raw=TRUE)',
+    ],
+)
+def test_a_gaussian_fit_takes_two_passes(terms, streamed, tmp_path):
+    frame, pattern = simulated(), write_parts(simulated(), tmp_path)
+    fit, expected = (lissom.gam(f"y ~ {terms}", d, weights="exposure") for d in (pattern, frame))
+    assert fit.rows.partitions.passes == 2
+    assert_same_fit(fit, expected, frame)
+    np.testing.assert_allclose(fit.coef[:10], expected.coef[:10], atol=1e-6)
+
+
 def test_rare_values_count_towards_knots(streamed, tmp_path):
     frame = simulated().assign(day=lambda d: np.where(d.index % 40, d.day % 3, d.day))
     fit = lissom.gam(f"y ~ {SMOOTH} + z", write_parts(frame, tmp_path))

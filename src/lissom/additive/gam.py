@@ -11,7 +11,7 @@ from lissom.additive.large.header import specify_for
 from lissom.additive.observed import observe
 from lissom.additive.preparation import Settings, assemble, prepare, with_offsets
 from lissom.additive.quantile_calibration import solve
-from lissom.design.rows import MemorySource
+from lissom.design.rows import MemorySource, Source
 from lissom.errors import DataError
 from lissom.families import Family
 from lissom.parallel import serial_blas
@@ -50,7 +50,7 @@ def gam(
         rho: The AR(1) correlation of the errors of neighbouring rows, for the Gaussian family.
         ar_start: Where series begin: a boolean column, or a label that changes there.
     """
-    settings, source = Settings(method, select, gamma, knots, sp), None
+    settings, streamed = Settings(method, select, gamma, knots, sp), None
     with serial_blas():
         specification, table, partitions = specify_for(formula, data, weights, ar_start)
         if partitions is None:
@@ -60,19 +60,27 @@ def gam(
         else:
             from lissom.additive.large.observing import observe_parts
 
-            observed, source = observe_parts(
+            observed, streamed = observe_parts(
                 specification, partitions, table, family, link, weights
             )
         chosen = observed.family
         specification = specification.for_predictors(chosen.n_predictors, chosen.name)
         rows, notes = with_offsets(observed.rows, specification), []
+        if specification.formulas[0].local and streamed is None and not rho:
+            from lissom.additive.backfitting import backfit
+
+            return backfit(specification, observed, rows, settings)
         if rho:
             rows = whitened(rows, observed, table, rho, ar_start)
             notes.append(
                 f"Errors are AR(1) with rho = {rho:g}; the deviance is of the innovations."
             )
-        held = MemorySource(rows, once=chosen.is_quadratic)
-        prepared = prepare(specification, observed, source or held, rows, settings)
+        source: Source = MemorySource(rows, once=chosen.is_quadratic)
+        if streamed is not None:
+            from lissom.additive.large.rehearsal import rehearsed
+
+            source = rehearsed(specification, observed, streamed, rows, settings)
+        prepared = prepare(specification, observed, source, rows, settings)
     with serial_blas() if prepared.problem.has_small_matrices else nullcontext():
         problem, optimum = solve(prepared.problem)
         fit = assemble(replace(prepared, problem=problem), optimum, tuple(notes))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,11 +59,18 @@ def _read_knots(knots: Any, training: Training) -> dict[str, Array]:
     return found
 
 
-def _column_sums(layout: Layout, chunks: Iterable[Rows]) -> Sums:
-    sums = np.zeros(layout.size)
-    for rows in chunks:
-        layout.encode(rows.columns, len(rows)).add_transposed_times(np.ones(len(rows)), sums)
-    return {"sums": sums}
+@dataclass(frozen=True, eq=False)
+class ColumnSums:
+    """The pass that centres the smooths."""
+
+    layout: Layout
+
+    def __call__(self, chunks: Iterable[Rows]) -> Sums:
+        sums = np.zeros(self.layout.size)
+        for rows in chunks:
+            design = self.layout.encode(rows.columns, len(rows))
+            design.add_transposed_times(np.ones(len(rows)), sums)
+        return {"sums": sums}
 
 
 def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> list[list[Array]]:
@@ -73,7 +79,7 @@ def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> li
         return [[] for _ in drafts]
     layout = Layout(products, compiled)
     demands = Demands(layout.row_bytes, 8 * layout.size)
-    means = source.total(partial(_column_sums, layout), demands)["sums"] / source.n_rows
+    means = source.total(ColumnSums(layout), demands)["sums"] / source.n_rows
     each = iter([means @ layout.from_basis(position) for position in range(len(products))])
     found = [[next(each) for _ in draft.centring] for draft in drafts]
     pooled: dict[tuple[str, int], list[list[Array]]] = {}

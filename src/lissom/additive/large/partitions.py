@@ -11,7 +11,7 @@ from lissom.additive.large.progress import tracked
 from lissom.data.files import DataFiles
 from lissom.data.table import Table
 from lissom.errors import DataError
-from lissom.parallel import stream_threads
+from lissom.parallel import stream_threads, thread_count
 
 Result = TypeVar("Result")
 
@@ -88,10 +88,11 @@ class FilePartitions(Partitions):
 
     def __init__(self, files: DataFiles) -> None:
         self.files, self.names, self.n_rows = files, files.names, files.count_rows()
+        self.is_parquet = self.n_rows is not None
 
     def held(self, columns: Sequence[str]) -> Any:
         most = MOST_HELD_CELLS // len(columns)
-        if self.n_rows is None and self.files.most_text_rows() > most:
+        if not self.is_parquet and self.files.most_text_rows() > most:
             seen = 0
             for piece in self.pieces(columns):
                 if (seen := seen + piece.n_rows) > most:
@@ -99,6 +100,8 @@ class FilePartitions(Partitions):
         return self.files.read(columns) if (self.n_rows or 0) <= most else None
 
     def pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
+        if self.is_parquet:  # quick to decode, so DuckDB's threads would mostly hinder ours
+            self.files.engine.use_threads(thread_count() // 2)
         for label, batches in self.files.batches_by_file(columns, BATCH_ROWS):
             first = 0
             for batch in batches:

@@ -37,8 +37,11 @@ class Engine:
             config={**_SETTINGS, "temp_directory": str(self.scratch_file())}
         )
         self._database.execute("SET GLOBAL TimeZone = 'UTC'")
-        self._database.execute(f"SET threads = {min(thread_count(), _MOST_THREADS)}")
+        self.use_threads(thread_count())
         weakref.finalize(self, _close, self._database, self._scratch)
+
+    def use_threads(self, count: int) -> None:
+        self._database.execute(f"SET threads = {max(min(count, _MOST_THREADS), 1)}")
 
     def new_name(self) -> str:
         return f"item{next(self._counter)}"

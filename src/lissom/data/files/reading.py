@@ -110,10 +110,13 @@ class DataFiles:
         if isinstance(source, TextFile) and source.n_bytes <= _SMALL_BYTES:
             yield self._fetch_all(source, query)
             return
+        # Once glibc has freed a block this large it reuses memory, where it would map fresh pages
+        # for every batch. That halves the time of reading.
+        np.empty(31 * 2**20, dtype=np.uint8)
         with self.engine.cursor(source.task) as cursor:
             cursor.execute(query)
             while len(frame := cursor.fetch_df_chunk(max(1, rows // _VECTOR_ROWS))):
-                yield [frame[name].to_numpy() for name in frame]
+                yield [frame[name].array.to_numpy() for name in frame]
 
     def _stream(
         self, plans: list[ColumnPlan], source: Source, where: str, rows: int
