@@ -21,7 +21,9 @@ def density(
     kernel: Annotated[str, Option(metavar="NAME", help="Such as epanechnikov.")] = "gaussian",
     bounds: Annotated[
         Texts,
-        Option(metavar="LOW,HIGH", help="Once for each --x. An empty side is open, as in '0,'."),
+        Option(
+            metavar="LOW,HIGH", help="Once, or for each --x. An empty side is open, as in '0,'."
+        ),
     ] = None,
     weights: Weights = None,
     output: Annotated[
@@ -35,6 +37,7 @@ def density(
     lissom density wage.csv --x wage --plot density.png
     """
     outputs.check(data.paths, output)
+    pairs = [_ends(each) for each in bounds or ()]
     with progress("Estimating the density"):
         files = data.open()
         table = files.read([*column_list(x, files, [weights]), *filter(None, [weights])])
@@ -42,7 +45,7 @@ def density(
             table,
             bandwidth=bandwidth_from(bandwidth),
             kernel=kernel,
-            bounds=[_ends(each) for each in bounds] if bounds else None,
+            bounds=pairs[0] if len(pairs) == 1 else pairs or None,
             weights=weights,
         )
     if output is not None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,7 +49,7 @@ class Data:
         Texts, Option(metavar="WORD", help="A missing value, besides NA and the like. Repeatable.")
     ] = None
 
-    def open(self, text: Sequence[str] = ()) -> "DataFiles":
+    def open(self) -> "DataFiles":
         from lissom.data.files import DataFiles, ReadOptions
 
         return DataFiles(
@@ -59,7 +59,7 @@ class Data:
             date_format=self.date_format,
             encoding=self.encoding,
             skip=self.skip,
-            text=[*(self.text or ()), *text],
+            text=self.text or (),
             missing=[*ReadOptions.missing, *(self.missing or ())],
         )
 

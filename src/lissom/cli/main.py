@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit code."""
     program: Any = typer.main.get_command(app)
     command = program.commands.get(arguments[0], program) if arguments else program
-    flags = {flag for parameter in command.params for flag in parameter.opts}
+    flags = _flags_by_setting(command)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say("warning", reworded(message, flags))  # type: ignore
@@ -81,6 +81,17 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _flags_by_setting(command: Any) -> dict[str, str]:
+    """The flag for each argument that the library's messages may name."""
+    flags = {each.name: each.opts[0] for each in command.params if each.opts[0].startswith("--")}
+    others = {
+        "kind": flags.get("interval"),
+        "method": flags.get("criterion"),
+        "n": flags.get("grid"),
+    }
+    return flags | {name: flag for name, flag in others.items() if flag}
+
+
 def _was_interrupted(error: BaseException | None) -> bool:
     """DuckDB and Numba raise errors of their own on top of an interrupt."""
     return isinstance(error, KeyboardInterrupt) or (
@@ -88,7 +99,7 @@ def _was_interrupted(error: BaseException | None) -> bool:
     )
 
 
-def _cause(error: BaseException, flags: set[str]) -> str:
+def _cause(error: BaseException, flags: dict[str, str]) -> str:
     if isinstance(error, FormulaError | DataError):
         return reworded(error, flags)
     if isinstance(error, MemoryError):

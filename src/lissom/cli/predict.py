@@ -8,7 +8,7 @@ from typer import Option
 import lissom
 from lissom.cli.flags import Data, Interval, Json, Level, Model, Text, Texts
 from lissom.cli.outputs import Outputs
-from lissom.cli.predictions import Request, text_columns, write_predictions
+from lissom.cli.predictions import Request, write_predictions
 
 
 def predict(
@@ -36,6 +36,6 @@ def predict(
     Outputs().check([model, *data.paths], output)
     fit = lissom.load(model)
     request = Request(interval, level, scale, exclude)
-    n_rows = write_predictions(fit, data.open(text_columns(fit)), request, output, as_json)
+    n_rows = write_predictions(fit, data.open(), request, output, as_json)
     if as_json and output != "-":
         print(json.dumps({"output": output, "rows": n_rows}))

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -42,11 +42,13 @@ def write_predictions(
         def compute(batch: dict[str, Any]) -> dict[str, Any]:
             nonlocal blank
             results = _results(fit, batch, request, settings)
-            last = [*results.values()][-1]
-            task.rows, blank = task.rows + len(last), blank + int(np.isnan(last).sum())
+            numbers = next(values for name, values in results.items() if name != "class")
+            task.rows, blank = task.rows + len(numbers), blank + int(np.isnan(numbers).sum())
             return results
 
         columns = _columns_to_read(fit, files.names, optional=bool(request.exclude))
+        text = [*files.options.text, *(name for name in _text_columns(fit) if name in columns)]
+        files.options = dataclasses.replace(files.options, text=text)
         append_columns(
             files, columns, compute, output, rows=rows, as_json=as_json and output == "-"
         )
@@ -81,29 +83,33 @@ def _results(fit: Any, batch: Any, request: Request, settings: dict[str, Any]) -
         codes = np.where(np.isnan(shares[:, 0]), -1, shares.round(12).argmax(axis=1))
         by_class = {f"probability_{label}": shares[:, j] for j, label in enumerate(labels)}
         return {"class": Column("class", codes, "factor", labels), **by_class}
+    if hasattr(fit, "responses"):
+        return _side_by_side({n: _results(fit[n], batch, request, settings) for n in fit.responses})
+    names = _output_names(fit, request)
     if request.interval is None:
         values = fit.predict(batch, **settings)
         if values.ndim == 1:
             return {"fit": values}
-        names = _output_names(fit, request, values.shape[1])
-        return {f"fit_{name}": values[:, j] for j, name in enumerate(names)}
-    table = fit.interval(batch, level=request.level, kind=request.interval, **settings)
-    return _side_by_side(table, len(next(iter(batch.values()))))
+        return _side_by_side({name: {"fit": values[:, j]} for j, name in enumerate(names)})
+
+    def interval(**output: int) -> dict[str, Any]:
+        table = fit.interval(batch, request.level, request.interval, **settings, **output)
+        return {name: table[name].to_numpy() for name in table if name != "class" or not output}
+
+    if len(names) < 2 or request.interval == "prediction":
+        return interval()
+    return _side_by_side({name: interval(output=j) for j, name in enumerate(names)})
 
 
-def _output_names(fit: Any, request: Request, count: int) -> Any:
-    if hasattr(fit, "responses"):
-        return fit.responses
-    return range(1, count + 1) if request.scale == "link" else fit.family.output_names()
+def _output_names(fit: Any, request: Request) -> Sequence[Any]:
+    if not hasattr(fit, "family"):
+        return ()
+    on_link = request.scale == "link"
+    return range(1, fit.family.n_predictors + 1) if on_link else fit.family.output_names()
 
 
-def _side_by_side(table: Any, n_rows: int) -> dict[str, Any]:
-    """Several outputs come one below another, named in the first column."""
-    if len(table) == n_rows:
-        return {name: table[name].to_numpy() for name in table}
-    key, *names = table
-    parts = table.groupby(key, sort=False)
-    return {f"{name}_{label}": part[name].to_numpy() for label, part in parts for name in names}
+def _side_by_side(by_output: dict[Any, dict[str, Any]]) -> dict[str, Any]:
+    return {f"{k}_{output}": v for output, table in by_output.items() for k, v in table.items()}
 
 
 def _readers(value: Any) -> Iterator[Any]:
@@ -127,7 +133,7 @@ def _columns_to_read(fit: Any, available: tuple[str, ...], optional: bool) -> li
     """Only these are examined, so a stray word in another column does no harm."""
     names: list[str] = []
     for reader in _readers(fit):
-        if hasattr(reader, "columns") and not hasattr(reader, "names"):
+        if not hasattr(reader, "names"):
             names += reader.columns
         else:  # a fit to a bare matrix takes a file's columns by position
             by_name = reader.named or set(reader.names) <= set(available)
@@ -136,7 +142,7 @@ def _columns_to_read(fit: Any, available: tuple[str, ...], optional: bool) -> li
     return [name for name in names if not optional or name.casefold() in present]
 
 
-def text_columns(fit: Any) -> list[str]:
+def _text_columns(fit: Any) -> list[str]:
     """Columns that held text at the fit, so that a code such as 007 is not read as 7 now."""
     names = []
     for reader in _readers(fit):

@@ -18,7 +18,7 @@ from lissom.cli.flags import (
 from lissom.cli.messages import progress
 from lissom.cli.outputs import Outputs
 from lissom.cli.predictions import Request, write_predictions
-from lissom.errors import DataError, require_choice
+from lissom.errors import DataError, suggestion
 
 _METHODS = ("smoothing_spline", "thin_plate", "loess", "kernel_regression", "knn")
 _SHORT = {"spline": "smoothing_spline", "kernel": "kernel_regression"}
@@ -65,6 +65,8 @@ def smooth(
     \b
     lissom smooth wage.csv --x age --y wage --method loess --plot wage.png
     """
+    from lissom.data.columns import Column
+
     outputs.check(data.paths, output)
     if interval and output is None:
         raise DataError("--interval adds columns to a table. Give --output FILE, or - to print it.")
@@ -72,7 +74,8 @@ def smooth(
         files = data.open()
         names = column_list(x, files, (y, weights))
         name = (method or ("spline" if len(names) == 1 else "thin_plate")).replace("-", "_")
-        require_choice("method", name, (*_SHORT, *_METHODS))
+        if name not in (*_SHORT, *_METHODS):
+            raise DataError(f"--method {name!r} is not known. {suggestion(name, _METHODS)}")
         function = getattr(lissom, _SHORT.get(name, name))
         settings = settings_for(
             function,
@@ -89,7 +92,9 @@ def smooth(
             k=k,
             weighting=weighting,
         )
-        fit = function(files.read([*names, y, *filter(None, [weights])]), y, **settings)
+        table = files.read([*names, y, *filter(None, [weights])])
+        table[y] = Column(y, table[y].numbers())  # knn would classify anything else
+        fit = function(table, y, **settings)
     if output is not None:
         write_predictions(fit, files, Request(interval, level), output, outputs.as_json)
     outputs.write(fit, output)

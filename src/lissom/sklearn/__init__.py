@@ -1,0 +1,27 @@
+"""Every method as a scikit-learn estimator. After `fit`, the lissom fit itself is `fit_`."""
+
+from lissom.sklearn.additive import GAMClassifier, GAMRegressor, MARSRegressor
+from lissom.sklearn.basis import BasisTransformer
+from lissom.sklearn.densities import KDEClassifier, KernelDensity, NaiveBayesClassifier
+from lissom.sklearn.smoothers import (
+    KernelRegressor,
+    KNNRegressor,
+    LoessRegressor,
+    SmoothingSplineRegressor,
+    ThinPlateRegressor,
+)
+
+__all__ = [
+    "BasisTransformer",
+    "GAMClassifier",
+    "GAMRegressor",
+    "KDEClassifier",
+    "KNNRegressor",
+    "KernelDensity",
+    "KernelRegressor",
+    "LoessRegressor",
+    "MARSRegressor",
+    "NaiveBayesClassifier",
+    "SmoothingSplineRegressor",
+    "ThinPlateRegressor",
+]

@@ -1,0 +1,93 @@
+"""Estimators that take a formula."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+import lissom
+from lissom.data.columns import Column
+from lissom.errors import DataError
+from lissom.records import Array
+from lissom.sklearn.adapter import Classifier, Columns, Regressor, Supervised, parameters
+from lissom.sklearn.formulas import fit_formula, names_in, term_for_each
+
+
+class _FormulaEstimator(Supervised):
+    _takes_categories = True
+    formula: Any
+
+    def _used(self, columns: Columns) -> list[str]:
+        """A gap in a column that the formula leaves out does no harm."""
+        if not isinstance(self.formula, str):
+            return list(columns)
+        return names_in(self.formula, list(columns))
+
+
+@parameters
+class _GAM(_FormulaEstimator):
+    formula: str | Sequence[str] | None = None
+    _: KW_ONLY
+    family: Any = None
+    link: str | None = None
+    method: str = "REML"
+    select: bool = False
+    gamma: float = 1.0
+    knots: Mapping[str, Any] | None = None
+    sp: Sequence[float] | Mapping[str, float] | None = None
+
+    def _fit(self, columns: Columns, y: Column, weights: Array | None, **defaults: Any) -> Any:
+        settings = defaults | self._settings()
+        formula = settings.pop("formula", None) or term_for_each(columns)
+        return fit_formula(lissom.gam, formula, columns, y, weights=weights, **settings)
+
+
+class GAMRegressor(Regressor, _GAM):
+    """`lissom.gam`, whose arguments it takes.
+
+    The formula's left side may be left out. With no formula, each numeric column gets a smooth,
+    and each other column a parametric term.
+    """
+
+    def predict(self, X: Any) -> Array:
+        """The fitted mean at each row, or the quantile for a quantile family."""
+        values = super().predict(X)
+        return values if values.ndim == 1 else values[:, 0]
+
+    def _fit(self, columns: Columns, y: Column, weights: Array | None, **defaults: Any) -> Any:
+        fit = super()._fit(columns, y, weights)
+        if fit.response.levels:
+            raise DataError(f"The {fit.family.name} family predicts classes. Use GAMClassifier.")
+        return fit
+
+
+class GAMClassifier(Classifier, _GAM):
+    """`lissom.gam` for classes: binomial for two, and multinomial for more unless `family` is
+    `"ordinal"`. The formula is as for `GAMRegressor`."""
+
+    def _fit(self, columns: Columns, y: Column, weights: Array | None, **defaults: Any) -> Any:
+        family = "binomial" if len(self._fitted_classes) == 2 else "multinomial"
+        return super()._fit(columns, y, weights, family=family)
+
+    def _shares(self, columns: Columns) -> Array:
+        shares = self.fit_.predict(columns)
+        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares])
+
+
+@parameters
+class MARSRegressor(Regressor, _FormulaEstimator):
+    """`lissom.mars`, whose arguments it takes. With no formula it uses every column."""
+
+    formula: str | None = None
+    _: KW_ONLY
+    degree: int = 1
+    family: Any = None
+    link: str | None = None
+    max_terms: int | None = None
+    penalty: float | None = None
+
+    def _fit(self, columns: Columns, y: Column, weights: Array | None) -> Any:
+        settings = self._settings()
+        formula = settings.pop("formula", None) or term_for_each(columns, "{}")
+        return fit_formula(lissom.mars, formula, columns, y, weights=weights, **settings)

@@ -1,0 +1,60 @@
+"""Fitting a method that takes a formula to scikit-learn's X and y."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lissom.data.columns import Column
+from lissom.errors import FormulaError
+from lissom.formula.algebra import read_formula
+from lissom.formula.syntax import Name, quote_name
+from lissom.sklearn.adapter import Columns
+
+_SIDES = re.compile(r"((?:`[^`]*`|[^`~])*)~(.*)", re.DOTALL)
+
+
+def term_for_each(columns: Columns, smooth: str = "s({})") -> str:
+    """A smooth of each numeric column that has over two values; the others as they are."""
+    terms = [
+        smooth.format(quote_name(name)) if _may_bend(column) else quote_name(name)
+        for name, column in columns.items()
+        if column.values.min() < column.values.max()
+    ]
+    return " + ".join(terms) or "1"
+
+
+def _may_bend(column: Column) -> bool:
+    values = column.values
+    return column.kind != "factor" and bool(
+        np.any((values > values.min()) & (values < values.max()))
+    )
+
+
+def fit_formula(
+    method: Callable[..., Any], formula: Any, columns: Columns, y: Column, /, **settings: Any
+) -> Any:
+    """The formula's left side is optional, and only names y."""
+    first, *others = [formula] if isinstance(formula, str) else formula
+    sides = _SIDES.fullmatch(first)
+    left, right = sides.groups() if sides else ("", first)
+    name = "y"
+    while name in columns:
+        name += "_"
+    if left.strip():
+        response = read_formula(f"{left} ~ 1").response
+        if not isinstance(response, Name):
+            raise FormulaError(
+                f"The response is y as it is given, so {left.strip()!r} cannot be computed. "
+                "Transform y first, or use TransformedTargetRegressor."
+            )
+        name = response.name
+    formulas = [f"{quote_name(name)} ~ {right.strip()}", *others]
+    return method(formulas if others else formulas[0], {**columns, name: y}, **settings)
+
+
+def names_in(formula: str, names: list[str]) -> list[str]:
+    """The columns that a formula may read: all of them, if it has a dot."""
+    words = {quoted or plain for quoted, plain in re.findall(r"`([^`]*)`|([\w.]+)", formula)}
+    return [name for name in names if name in words or "." in words]
