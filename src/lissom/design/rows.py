@@ -1,7 +1,7 @@
 """The data as the fitter sees them: chunks of complete rows, and sums over all chunks."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
@@ -115,6 +115,32 @@ def add_sums(parts: Iterable[Sums]) -> Sums:
         for name, value in part.items():
             total[name] += value
     return total
+
+
+def alongside(
+    summarise: Callable[[Iterable[Rows]], Sums],
+    other: Callable[[Iterable[Rows]], Sums],
+    chunks: Iterable[Rows],
+) -> Sums:
+    """Two summaries in one pass. `sums_alongside` takes out the other's, which must be cheap."""
+    total: list[Sums] = []
+
+    def passed_on() -> Iterator[Rows]:
+        for rows in chunks:
+            yield (rows := rows if rows.designs is not None else replace(rows, designs={}))
+            total[:] = [add_sums([*total, other([rows])])]
+
+    sums = summarise(passed_on())
+    return sums | {_Other(name): value for each in total for name, value in each.items()}
+
+
+@dataclass(frozen=True)
+class _Other:
+    name: object
+
+
+def sums_alongside(sums: Sums) -> Sums:
+    return {key.name: value for key, value in sums.items() if isinstance(key, _Other)}
 
 
 class MemorySource:

@@ -1,6 +1,6 @@
 """The only passes over the data: a likelihood's expansion at a point, and its closing totals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from lissom.design.model_matrix import ModelMatrix
-from lissom.design.rows import Rows, Source, Sums
+from lissom.design.rows import Rows, Source, Sums, alongside, sums_alongside
 from lissom.families.base import Family, Normaliser
 from lissom.linalg.arrow import Arrow
 from lissom.records import Array
@@ -43,7 +43,8 @@ class Expansion:
     normaliser: Normaliser | None
     slope: Array | None
     curvature: Curvature
-    mean_response: float
+    # Σ w y and Σ w; for a quadratic loss, its first two derivatives along a constant.
+    moments: Array
 
 
 def _add_normaliser(sums: Sums, family: Family, rows: Rows, point: Point) -> None:
@@ -97,6 +98,10 @@ class _ExpansionPass:
             chunk.add_transposed_times(loss.gradient, sums, "gradient")
             if not family.is_quadratic:
                 sums["response"] += (w @ y, w.sum())
+            elif rows.lag is None:
+                sums["response"] += (loss.gradient.sum(), w.sum())
+            else:
+                sums["response"] += (loss.gradient[0] @ rows.ones, w @ rows.ones**2)
             if extra:
                 sums["theta"][:extra] += loss.hessian[count:, count:].sum(axis=2)
                 sums["theta"][extra] += loss.gradient[count:].sum(axis=1)
@@ -119,6 +124,7 @@ class Totals:
     scale_sums: Array
     normaliser: Normaliser
     extreme_rows: int  # whose weight has all but vanished, as under separation
+    others: Sums | None = None  # of another summary that shared the pass
 
 
 def _closing_pass(
@@ -133,7 +139,7 @@ def _closing_pass(
         weights = family.expected_hessian(*arguments) if expected else loss.hessian
         chunk.add_gram(weights, sums)
         sums["loss"] += loss.value
-        sums["deviance"] += family.deviance(*arguments).sum()
+        sums["deviance"] += family.total_deviance(loss, *arguments)
         for k in range(len(matrix.layouts)):
             sums["extreme"] += np.count_nonzero(weights[k, k] < 1e-5 * rows.w)
         if family.has_scale:
@@ -151,6 +157,7 @@ class Likelihood:
     def pinning(self, pinned: Array) -> "Likelihood":
         return replace(self, matrix=self.matrix.pinning(pinned))
 
+    @np.errstate(all="ignore")
     def expand(
         self, point: Point, curvature: Curvature = "observed", along: Arrow | None = None
     ) -> Expansion:
@@ -165,24 +172,26 @@ class Likelihood:
         slope = (
             None if along is None else np.append(matrix.vector(sums, "slope"), sums["theta"][-1])
         )
+        gradient = np.append(matrix.vector(sums, "gradient"), sums["theta"][extra])
         return Expansion(
             point,
-            float(sums["loss"]),
-            np.append(matrix.vector(sums, "gradient"), sums["theta"][extra]),
+            float(sums["loss"]) if np.isfinite(gradient).all() else np.inf,
+            gradient,
             matrix.gram(sums),
             mixed.T,
             sums["theta"][:extra],
             _normaliser(sums),
             slope,
             curvature,
-            sums["response"][0] / (sums["response"][1] or 1),
+            sums["response"],
         )
 
-    def totals(self, point: Point) -> Totals:
+    def totals(self, point: Point, other: Callable[[Iterable[Rows]], Sums] | None = None) -> Totals:
         matrix = self.matrix
         each = partial(_closing_pass, matrix, self.family, point, matrix.raw_vectors(point.gamma))
-        sums = self.source.total(each, matrix.demands)
+        sums = self.source.total(partial(alongside, each, other) if other else each, matrix.demands)
         normaliser = _normaliser(sums)
         assert normaliser is not None
         loss, deviance = float(sums["loss"]), float(sums["deviance"])
-        return Totals(matrix.gram(sums), loss, deviance, sums["scale"], normaliser, sums["extreme"])
+        gram, others = matrix.gram(sums), sums_alongside(sums)
+        return Totals(gram, loss, deviance, sums["scale"], normaliser, sums["extreme"], others)

@@ -22,20 +22,32 @@ def _null_pass(family: Family, levels: Array, theta: Array, chunks: Iterable[Row
         sums["gradient"] += loss.gradient[:count].sum(axis=1)
         sums["hessian"] += loss.hessian[:count, :count].sum(axis=2)
         if np.isfinite(loss.value):
-            sums["deviance"] += family.deviance(rows.y, eta, rows.w, theta).sum()
+            sums["deviance"] += family.total_deviance(loss, rows.y, eta, rows.w, theta)
     return sums
 
 
+def _constants(problem: Problem) -> Array:
+    """Which predictors have one. `glm` goes by the intercept, but mgcv always takes one."""
+    smooth = len(problem.smoothing.names) > 0
+    return np.array([smooth or place is not None for place in problem.intercepts])
+
+
 def _fit_levels(
-    problem: Problem, source: Source, levels: Array, theta: Array, tolerance: float
+    problem: Problem,
+    source: Source,
+    levels: Array,
+    theta: Array,
+    tolerance: float,
+    known: Sums | None = None,
 ) -> tuple[Array, float]:
+    """`known` are the sums at `levels`, if some pass has found them."""
     likelihood = problem.likelihood
-    free = np.array([place is not None for place in problem.intercepts])
+    free = _constants(problem)
     best: Sums = {"loss": np.inf, "deviance": np.nan}
     step = np.zeros(len(levels))
     for _ in range(60):
         each = partial(_null_pass, likelihood.family, levels + step, theta)
-        sums = source.total(each, likelihood.matrix.demands)
+        sums, known = known or source.total(each, likelihood.matrix.demands), None
         if not sums["loss"] <= best["loss"] or np.isinf(sums["loss"]):
             if np.abs(step).max() < 1e-9 * np.abs(levels).max() + 1e-300:
                 break
@@ -49,23 +61,34 @@ def _fit_levels(
     return levels, float(best["deviance"])
 
 
-def null_deviance(problem: Problem, optimum: Optimum) -> float:
-    """NaN where deviances of different fits cannot be compared, as when the scale is modelled."""
+def first_null_pass(problem: Problem, optimum: Optimum) -> partial[Sums] | None:
+    """At intercepts that are nearly right, for the closing totals to take along."""
     family, first, sample = problem.likelihood.family, optimum.first, problem.sample
-    if family.is_quadratic:  # its first expansion was about a constant
-        place = problem.intercepts[0]
-        gain = (
-            0 if place is None else first.gradient[place] ** 2 / first.hessian.corner[place, place]
-        )
-        return max(2 * first.loss - gain, 0.0)
-    if family.n_predictors > 1 and not family.categorical:
-        return np.nan
+    if family.is_quadratic or (family.n_predictors > 1 and not family.categorical):
+        return None
     theta, constant = optimum.evaluation.theta, problem.constant_point().gamma
     levels = np.array([0.0 if place is None else constant[place] for place in problem.intercepts])
     # In an exponential family the mean alone settles the intercept, which saves passes.
     if sample.offsets is None and not family.needs_levels:
-        sample = Rows({}, np.array([first.mean_response]), np.ones(1))
-        if problem.intercepts[0] is not None:
+        sample = Rows({}, first.moments[:1] / first.moments[1], np.ones(1))
+        if _constants(problem)[0]:
             levels = family.start(sample.y, np.array([1e9]))[0][:, 0]
     levels, _ = _fit_levels(problem, MemorySource(sample), levels, theta, 1e-10)
-    return _fit_levels(problem, problem.likelihood.source, levels, theta, 1e-11)[1]
+    return partial(_null_pass, family, levels, theta)
+
+
+def null_deviance(
+    problem: Problem, optimum: Optimum, begun: partial[Sums] | None = None, sums: Sums | None = None
+) -> float:
+    """NaN where deviances of different fits cannot be compared, as when the scale is modelled.
+
+    `sums` are those of `begun`, the first null pass.
+    """
+    if problem.likelihood.family.is_quadratic:  # its first expansion was about a constant
+        slope, bend = optimum.first.moments
+        gain = slope**2 / bend if _constants(problem)[0] else 0
+        return max(2 * optimum.first.loss - gain, 0.0)
+    if (begun := begun or first_null_pass(problem, optimum)) is None:
+        return np.nan
+    _, levels, theta = begun.args
+    return _fit_levels(problem, problem.likelihood.source, levels, theta, 1e-11, sums)[1]

@@ -10,7 +10,7 @@ from lissom.families.base import Family, Normaliser
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.fitter import Optimum
 from lissom.fitting.likelihood import Point, Totals
-from lissom.fitting.null_model import null_deviance
+from lissom.fitting.null_model import first_null_pass, null_deviance
 from lissom.fitting.shapes import hold_shapes
 from lissom.fitting.start import Problem
 from lissom.linalg.arrow import Arrow, ArrowInverse, NotPositiveDefinite
@@ -116,19 +116,18 @@ def _lost_to_shapes(inverse: ArrowInverse, information: Arrow, binding: Array) -
     return np.einsum("ij,ij->i", shared, information.times(pulled))
 
 
-def conclude(problem: Problem, optimum: Optimum, inequalities: Array | None = None) -> Solution:
+def conclude(problem: Problem, optimum: Optimum) -> Solution:
     setting, best = optimum.setting, optimum.evaluation
     family, criterion, aliased = setting.likelihood.family, setting.criterion, setting.aliased
     point, binding, held = best.point, np.zeros((0, 0)), True
-    if inequalities is not None:
-        inequalities = inequalities.copy()
-        inequalities[:, aliased] = 0
-        point, binding, held = hold_shapes(optimum, inequalities)
+    if problem.inequalities is not None:
+        point, binding, held = hold_shapes(optimum, problem.inequalities)
     information, inverse = best.expansion.hessian, best.inverse
+    null_pass = first_null_pass(problem, optimum)
     if family.is_quadratic:
         totals = _totals_of_quadratic(best, point)
     else:
-        totals = setting.likelihood.totals(point)
+        totals = setting.likelihood.totals(point, null_pass)
         if not math.isfinite(totals.loss):  # the last, untried step left the family's range
             point = best.expansion.point
             totals = setting.likelihood.totals(point)
@@ -165,7 +164,7 @@ def conclude(problem: Problem, optimum: Optimum, inequalities: Array | None = No
         sp_hessian=_profiled(optimum.hessian, criterion.n_free),
         scale=float(scale),
         deviance=float(totals.deviance),
-        null_deviance=float(null_deviance(problem, optimum)),
+        null_deviance=float(null_deviance(problem, optimum, null_pass, totals.others)),
         log_likelihood=float(_log_likelihood(family, totals, log_scale, likeliest)),
         criterion=float(_criterion(best, totals)),
         method=criterion.method,

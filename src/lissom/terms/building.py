@@ -68,7 +68,8 @@ class ColumnSums:
     def __call__(self, chunks: Iterable[Rows]) -> Sums:
         sums = np.zeros(self.layout.size)
         for rows in chunks:
-            design = self.layout.encode(rows.columns, len(rows))
+            shared = (rows.designs or {}).get(self.layout)  # by a pass that this one goes with
+            design = shared or self.layout.encode(rows.columns, len(rows))
             design.add_transposed_times(np.ones(len(rows)), sums)
         return {"sums": sums}
 

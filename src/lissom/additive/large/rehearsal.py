@@ -5,8 +5,8 @@ sample asks for the very sums that the true model will need.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,24 +15,9 @@ import numpy as np
 from lissom.additive.observed import Observed
 from lissom.additive.preparation import Settings, prepare
 from lissom.design.layout import Layout
-from lissom.design.rows import Demands, MemorySource, Rows, Source, Sums
+from lissom.design.rows import Demands, MemorySource, Rows, Source, Sums, alongside, sums_alongside
 from lissom.terms.building import ColumnSums
 from lissom.terms.specification import Specification
-
-_ONES = "column sums"
-
-
-def _with_column_sums(
-    summarise: Callable[[Iterable[Rows]], Sums], layout: Layout, chunks: Iterable[Rows]
-) -> Sums:
-    sums = np.zeros(layout.size)
-
-    def passed_on() -> Iterator[Rows]:
-        for rows in chunks:
-            yield (rows := replace(rows, designs={}))
-            rows.design(layout).add_transposed_times(np.ones(len(rows)), sums)
-
-    return summarise(passed_on()) | {_ONES: sums}
 
 
 def _places_within(whole: Layout, part: Layout) -> list[slice] | None:
@@ -77,11 +62,12 @@ class _Rehearsed:
         assert self.centring is not None
         whole = expand.matrix.layouts[0]
         places = _places_within(whole, self.centring)
-        each = partial(_with_column_sums, expand, whole if places else self.centring)
+        each = partial(alongside, expand, ColumnSums(whole if places else self.centring))
         sums = self.source.total(each, demands)
-        ones = np.zeros(self.centring.size) if places else sums[_ONES]
+        found = sums_alongside(sums)["sums"]
+        ones = np.zeros(self.centring.size) if places else found
         for position, place in enumerate(places or ()):
-            ones[self.centring.places[position]] = sums[_ONES][place]
+            ones[self.centring.places[position]] = found[place]
         self.column_sums, self.expansion = {"sums": ones}, (expand.raw_gamma[0], sums)
         return sums
 
