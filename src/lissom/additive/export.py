@@ -12,8 +12,8 @@ from lissom.bases.elementary import Identity
 from lissom.bases.hinges import HingeProducts
 from lissom.bases.polynomials import PolynomialBasis
 from lissom.bases.spline import SplineBasis
+from lissom.design.blocks import Margin
 from lissom.errors import DataError, listing
-from lissom.formula.syntax import Call, Chain, Literal, Node
 from lissom.records import Array
 from lissom.terms.model import Part
 
@@ -36,26 +36,11 @@ def _pieces(basis: Basis, label: str) -> tuple[Array, int]:
     raise DataError(f"{label} is not a piecewise polynomial. Name a spline or polynomial term.")
 
 
-def _power_of(node: Node) -> tuple[str, int] | None:
-    """The variable and the exponent of a term such as I(x^2)."""
-    if isinstance(node, Call) and node.function == "I" and len(node.arguments) == 1:
-        (inner,) = node.arguments
-        if isinstance(inner, Chain) and inner.operators == ("^",):
-            base, exponent = inner.operands
-            if isinstance(exponent, Literal) and exponent.value in range(1, 51):
-                return base.text, int(exponent.value)  # type: ignore[arg-type]
-    return None
-
-
-def _only_margin(fit: "AdditiveFit", part: Part) -> tuple[str, str, Basis]:
-    """The key of a term's variable, the name of the curve's own, and the basis in the latter."""
-    keys, margins = varying_variables(part), part.placed.term.margins
-    if len(keys) != 1 or len(margins) != 1:
+def _only_margin(part: Part) -> Margin:
+    margins = part.placed.term.margins
+    if len(varying_variables(part)) != 1 or len(margins) != 1:
         raise DataError(f"{part.label} is not a curve in one variable. Name a term that is.")
-    basis, variable = margins[0].basis, fit.model.variables[keys[0]]
-    if isinstance(basis, Identity) and (power := _power_of(variable.node)):
-        return keys[0], power[0], PolynomialBasis(np.zeros((1, 2)), np.array([[power[1]]]))
-    return keys[0], keys[0], basis
+    return margins[0]
 
 
 def _coefficients(fit: "AdditiveFit", part: Part) -> Array:
@@ -76,20 +61,21 @@ def to_ppoly(fit: "AdditiveFit", label: str | None) -> "PPoly":
 
     parts = _whole_predictor(fit) if label is None else [fit.model.part(label)]
     curves = [part for part in parts if part.placed.term.variables]
-    margins = [_only_margin(fit, part) for part in curves]
-    if len({name for _, name, _ in margins}) != 1:
+    margins = [_only_margin(part) for part in curves]
+    if len({margin.variables for margin in margins}) != 1:
         advice = f"Name a term in one variable: {listing(fit.model.parts)}."
         raise DataError(f"A piecewise polynomial has one variable. {advice}")
-    bases = [basis for _, _, basis in margins]
+    bases = [margin.basis for margin in margins]
     pieces = [_pieces(basis, part.label) for basis, part in zip(bases, curves, strict=True)]
-    low, _, high = fit.extents.get(margins[0][1], (0.0, 0.0, 1.0))
+    low, _, high = fit.extents[margins[0].variables[0]]
     breaks = np.unique(np.concatenate([knots for knots, _ in pieces]))
     periodic = any(getattr(basis, "outside", "") == "periodic" for basis in bases)
     if periodic and len(bases) > 1:
         raise DataError("A cyclic term cannot be joined with others. Name one term.")
     if not periodic:  # a further piece at each end carries the rule for outside the data
         breaks = np.union1d(breaks, [low, high])
-        breaks = np.r_[breaks[0] - np.ptp(breaks), breaks, breaks[-1] + np.ptp(breaks)]
+        reach = np.ptp(breaks) or 1.0
+        breaks = np.r_[breaks[0] - reach, breaks, breaks[-1] + reach]
     starts = breaks[:-1].copy()
     for basis in bases:  # a spline's top knot belongs to the piece below it
         if isinstance(basis, SplineBasis) and not periodic:

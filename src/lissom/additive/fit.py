@@ -326,6 +326,12 @@ class AdditiveFit(Fit):
             )
         return self.diagnose()
 
+    def to_ppoly(self, label: str | None = None) -> Any:
+        """A term in one variable, or the linear predictor of a model in one, as a SciPy `PPoly`."""
+        from lissom.additive.export import to_ppoly
+
+        return to_ppoly(self, label)
+
     @cached_property
     def _summary(self) -> Summary:
         from lissom.additive.summary import summarise

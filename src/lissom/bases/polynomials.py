@@ -7,7 +7,7 @@ import numpy as np
 
 from lissom.bases.basis import Basis
 from lissom.bases.inputs import flag, learning_points, ranges_of, require_size, whole
-from lissom.bases.radial import monomial_powers, monomials
+from lissom.bases.radial import monomial_powers
 from lissom.errors import DataError
 from lissom.records import Array, record
 
@@ -18,7 +18,7 @@ _MOST_DEGREE = 50
 class PolynomialBasis(Basis):
     """Products, with the degrees in `powers` (size, d), of one polynomial in each variable.
 
-    Those are plain powers or, with `recurrences` (d, 2, degree + 1) holding a and b, follow
+    Those are powers of x - origin or, with a and b in `recurrences` (d, 2, degree + 1), follow
     b[k + 1] q[k + 1] = (u - a[k]) q[k] - b[k] q[k - 1] from q[0] = 1 / b[0], where u is the
     distance from the low end of the range. A degree of 0 stands for 1.
     """
@@ -26,6 +26,7 @@ class PolynomialBasis(Basis):
     ranges: Array
     powers: Array
     recurrences: Array | None = None
+    origin: float = 0.0
 
     @property
     def size(self) -> int:
@@ -43,29 +44,30 @@ class PolynomialBasis(Basis):
     def degree(self) -> int:
         return int(self.powers.max())
 
-    def _orthogonal(self, x: Array, variable: int, derivative: int) -> Array:
-        assert self.recurrences is not None
-        (a, b), u = self.recurrences[variable], x - self.ranges[variable, 0]
-        lower = q = np.empty((len(a), len(x)))
+    def _by_degree(self, x: Array, variable: int, derivative: int) -> Array:
+        """One variable's polynomials, (degree + 1, n), or the recurrence differentiated."""
+        if self.recurrences is None:
+            u, (a, b) = x - self.origin, np.outer([0, 1], np.ones(self.degree + 1))
+        else:
+            u, (a, b) = x - self.ranges[variable, 0], self.recurrences[variable]
+        q = np.empty((len(a), len(x)))
         for order in range(derivative + 1):
             lower, q = q, np.empty_like(q) if order else q
             q[0] = (order == 0) / b[0]
             for k in range(self.degree):
-                np.multiply(u - a[k], q[k], out=q[k + 1])
-                if k:
-                    q[k + 1] -= b[k] * q[k - 1]
+                np.multiply(u - a[k] if a[k] else u, q[k], out=q[k + 1])
                 if order:
                     q[k + 1] += order * lower[k]
-                q[k + 1] /= b[k + 1]
+                if self.recurrences is not None:
+                    q[k + 1] -= b[k] * q[k - 1] if k else 0
+                    q[k + 1] *= 1 / b[k + 1]
         q[0] = derivative == 0
         return q
 
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         x = x.reshape(len(x), len(self.ranges))
-        if self.recurrences is None:
-            return monomials(x, self.powers, derivative, axis)
         factors = (
-            self._orthogonal(x[:, j], j, derivative * (j == axis))[degrees]
+            self._by_degree(x[:, j], j, derivative * (j == axis))[degrees]
             for j, degrees in enumerate(self.powers.T)
         )
         return math.prod(factors, start=next(factors)).T

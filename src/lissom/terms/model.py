@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from lissom.bases.tensor_product import row_kronecker
 from lissom.data.table import Table
 from lissom.design.blocks import Columns, Combination, Product
+from lissom.design.exact_powers import combination
 from lissom.design.layout import GroupLayout, Layout
 from lissom.design.model_matrix import ModelMatrix
 from lissom.errors import DataError, suggestion
@@ -192,7 +193,7 @@ class Model:
             whitened = [each for each in own if each.whitened]
             if predictor.whitener is not None:
                 blocks.append(
-                    Combination(tuple(e.term.product for e in whitened), predictor.whitener)
+                    combination(tuple(e.term.product for e in whitened), predictor.whitener)
                 )
             layout, first = Layout(blocks, compiled), own[0].gamma.start if own else 0
             to_raw = np.zeros((layout.size, sum(each.term.size for each in own)))

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lissom.bases.basis import Basis
 from lissom.bases.elementary import Identity, Indicators
+from lissom.bases.polynomials import PolynomialBasis
 from lissom.design.blocks import Margin, Product
 from lissom.errors import DataError
 from lissom.formula.algebra import Formula
-from lissom.formula.syntax import Call, Node, label_of
+from lissom.formula.syntax import Call, Chain, Literal, Node, label_of
 from lissom.terms.fixed_bases import FIXED_BASES
 from lissom.terms.limits import require_columns
 from lissom.terms.term import Term, interaction_names
@@ -35,6 +38,18 @@ def _full_margin(node: Node, training: Training, notes: list[str]) -> Margin:
     else:
         basis = Indicators(BOOLEAN_LEVELS) if variable.kind == "boolean" else Identity()
     return Margin(keys, basis)
+
+
+def _as_power(node: Node, margin: Margin, formula: Formula, training: Training) -> Margin:
+    """I(x^k) beside x as a function of x, so that it is never rounded and is drawn against x."""
+    match node:
+        case Call("I", (Chain((base, Literal(power)), ("^",)),)) if power in range(2, 21):
+            beside = any([each.text for each in term] == [base.text] for term in formula.parametric)
+            if beside and training.variables[base.text].kind == "number":
+                low, _, high = training.extent(base.text)
+                powers = np.array([[power]], dtype=int)
+                return Margin((base.text,), PolynomialBasis(np.array([[low, high]]), powers))
+    return margin
 
 
 def _with_contrasts(margin: Margin, label: str) -> Margin:
@@ -69,7 +84,7 @@ def parametric_terms(
                 if has_constant and any(rest <= other for other in earlier):
                     margin = _with_contrasts(margin, label_of(node))
                 has_constant = True
-            margins.append(margin)
+            margins.append(margin if len(nodes) > 1 else _as_power(node, margin, formula, training))
         earlier.append(texts)
         terms.append(_interaction(nodes, margins, suffix))
     return terms
