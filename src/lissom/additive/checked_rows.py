@@ -50,6 +50,12 @@ class CheckedRows:
         return self.fit.family.mean(self.eta, self.fit.solution.theta)
 
     @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding error, whose patterns mean nothing."""
+        y = self.rows.y
+        return not np.ptp(y) or bool(np.ptp(y - self.mean) <= 1e-6 * np.ptp(y))
+
+    @cached_property
     def _gradient(self) -> Array:
         return self.fit.family.loss(*self._arguments).gradient[: len(self.eta)]
 

@@ -29,6 +29,7 @@ class Diagnosis:
     advice: list[str]
     _summary: Summary
     _by_row: dict[str, Array]
+    _expected_sd: float  # below 1, as the fit has taken up some of the noise
 
     @property
     def basis_sizes(self) -> Any:
@@ -63,7 +64,7 @@ class Diagnosis:
         """The quantile residuals against the normal, the fitted mean and the leverage."""
         figure, (qq, against_fit, histogram, against_leverage) = panels.new_figure(4)
         residuals, name = self._by_row["quantile_residual"], "Quantile residual"
-        _draw_qq(qq, residuals)
+        _draw_qq(qq, residuals, self._expected_sd)
         panels.label(qq, "Normal quantile", name)
         _draw_trend(against_fit, self._by_row["fitted"], residuals)
         panels.label(against_fit, "Fitted mean", name)
@@ -83,14 +84,14 @@ class Diagnosis:
         return figure
 
 
-def _draw_qq(axes: "Axes", residuals: Array) -> None:
+def _draw_qq(axes: "Axes", residuals: Array, sd: float) -> None:
     """With each order statistic's 95% range. Thinning keeps every point of the tails."""
     n = len(residuals)
     ranks = np.arange(n)
     ranks = ranks[(np.minimum(ranks, ranks[::-1]) < 150) | (ranks % (n // 500 + 1) == 0)]
     expected = ndtri((ranks + 0.5) / n)
-    low, high = (ndtri(betaincinv(ranks + 1, n - ranks, p)) for p in (0.025, 0.975))
-    panels.draw_curve(axes, expected, expected, (low, high))
+    low, high = (sd * ndtri(betaincinv(ranks + 1, n - ranks, p)) for p in (0.025, 0.975))
+    panels.draw_curve(axes, expected, sd * expected, (low, high))
     axes.plot(expected, np.sort(residuals)[ranks], "o", ms=3, mew=0, color="black", zorder=4)
 
 
@@ -111,13 +112,15 @@ def diagnose(fit: "AdditiveFit") -> Diagnosis:
     shared, about_shared = term_checks.concurvity(checked)
     influence, about_rows = residual_checks.influential_rows(checked)
     advice = ["The fit did not converge; try smaller bases or fewer terms."] * (not fit.converged)
-    advice += about_sizes + residual_checks.distribution_advice(checked)
-    advice += residual_checks.order_advice(checked) + about_shared + about_rows
+    if not checked.is_exact:
+        advice += about_sizes + residual_checks.distribution_advice(checked)
+        advice += residual_checks.order_advice(checked) + about_rows
+    advice += about_shared
     n_rows, residuals = len(checked.rows), checked.quantile_residuals
     facts = {
         "Rows checked": n_rows if n_rows == fit.n_obs else f"a sample of {n_rows:,}",
         "Quantile residuals": {
-            k: round(v, 3) for k, v in residual_checks.moments(residuals).items()
+            k: round(v, 3) + 0.0 for k, v in residual_checks.moments(residuals).items()
         },
     }
     tables = {"basis_sizes": sizes, "concurvity": shared, "influence": influence}
@@ -125,4 +128,6 @@ def diagnose(fit: "AdditiveFit") -> Diagnosis:
     by_row = {} if checked.positions is None else {"row": checked.positions}
     by_row |= {"fitted": checked.mean, "quantile_residual": residuals}
     by_row |= dict(zip(("leverage", "cooks_distance"), checked.influence, strict=True))
-    return Diagnosis(advice, Summary("Diagnostics", facts, tables, notes, fit.library), by_row)
+    summary = Summary("Diagnostics", facts, tables, notes, fit.library)
+    shrunk = max(fit.residual_df, 0) / fit.n_obs if fit.family.has_scale else 1.0
+    return Diagnosis(advice, summary, by_row, shrunk**0.5)

@@ -144,9 +144,9 @@ def effect_points(fit: "AdditiveFit", keys: Sequence[str], at: Any, n: int | Non
 
 
 def effect_of(fit: "AdditiveFit", part: Part) -> Quantity:
-    name = part.label
+    name = f"Effect of {part.label}"
     if part.placed.term.kind != "parametric":
-        name += f", edf {fit.solution.edf[part.gamma].sum():.3g}"
+        name = f"{part.label}, edf {fit.solution.edf[part.gamma].sum():.3g}"
     return Quantity(name, varying_variables(part), [Summand([part], held_variables(part))])
 
 

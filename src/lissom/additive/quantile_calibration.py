@@ -154,7 +154,9 @@ def _calibrated_fit(problem: Problem) -> tuple[Problem, Optimum]:
     least = max(1e-7 * float(np.std(sample.y)), 1e-10 * float(np.abs(sample.y).max())) or 1e-7
     scale = family.q * (1 - family.q) * max(1 / density, least) * float(sample.w.mean())
     chosen = replace(
-        family, scale=family.scale or scale, bandwidth=family.bandwidth or max(bandwidth, least)
+        family,
+        scale=family.scale or float(scale),
+        bandwidth=family.bandwidth or max(bandwidth, least),
     )
     shift = float(weighted_quantiles(residuals, sample.w, np.array(family.q)))
     start = _first_start(problem, mean_fit, shift)

@@ -90,11 +90,7 @@ def distribution_advice(checked: CheckedRows) -> list[str]:
 
 def order_advice(checked: CheckedRows) -> list[str]:
     fit, scores = checked.fit, checked.scores[0]
-    if (
-        checked.positions is None
-        or len(scores) < 10
-        or not fit.scale > 1e-20 * np.var(checked.rows.y)
-    ):
+    if checked.positions is None or len(scores) < 10:
         return []
     lagged = _correlation(scores[1:], scores[:-1])
     if lagged < max(_CLEAR / math.sqrt(len(scores)), 0.2):

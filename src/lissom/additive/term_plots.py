@@ -19,6 +19,7 @@ from lissom.additive.effects import (
     is_numeric,
     varying_variables,
 )
+from lissom.bases.elementary import Identity, Indicators
 from lissom.design.blocks import Columns
 from lissom.design.rows import Rows
 from lissom.errors import DataError
@@ -128,7 +129,8 @@ class _Panel:
                 self.axes.plot(self.shown(key, x), fits[j], color=panels.LINE, alpha=0.4, lw=0.8)
         panels.format_dates(self.axes, self.shown(key, x))
         if few:
-            self.axes.legend(frameon=False, fontsize="small")
+            factors = panels.literal(":".join(map(self.label, self.factors)))
+            self.axes.legend(frameon=False, fontsize="small", title=factors)
         title = f"{len(chosen)} of {len(names):,} curves" if len(chosen) < len(names) else ""
         panels.label(self.axes, self.label(key), self.name, title)
 
@@ -228,6 +230,10 @@ def plot_contrasts(fit: "AdditiveFit", quantities: Sequence[Quantity], band: Ban
     return figure
 
 
+def _is_curved(part: Part) -> bool:
+    return any(not isinstance(m.basis, Identity | Indicators) for m in part.placed.term.margins)
+
+
 def plot_derivatives(
     fit: "AdditiveFit", labels: Sequence[str] | None, order: int, variable: str | None, band: Band
 ) -> "Figure":
@@ -238,7 +244,7 @@ def plot_derivatives(
         names = [fit.model.variables[key].label for key in keys]
         if labels is not None and (variable is not None or not names):
             quantities.append(derivative_of(fit, part, order, variable))
-        elif labels is not None or part.placed.term.size > part.placed.term.copies:
+        elif labels is not None or _is_curved(part):
             wanted = [name for name in names if variable in (None, name)]
             quantities += [derivative_of(fit, part, order, name) for name in wanted]
     if not quantities:

@@ -122,6 +122,12 @@ class Family(ABC):
     def deviance(self, y: Array, eta: Array, w: Array, theta: Array) -> Array:
         """Each row's deviance, (n,)."""
 
+    def total_deviance(self, loss: Loss, y: Array, eta: Array, w: Array, theta: Array) -> float:
+        """A chunk's deviance, which is twice its `loss` in an exponential family."""
+        if self.is_canonical and not self.needs_levels:
+            return 2 * loss.value
+        return float(self.deviance(y, eta, w, theta).sum())
+
     @abstractmethod
     def predict(self, eta: Array, theta: Array) -> Array:
         """What `predict` gives on the response scale: (1, n) means, or a row per output."""
@@ -161,6 +167,10 @@ class Family(ABC):
     @abstractmethod
     def quantile(self, p: float, eta: Array, w: Array, theta: Array, scale: float) -> Array:
         """The p-quantile of a new response, (n,)."""
+
+    def step(self, w: Array, scale: float) -> Array | None:
+        """The gap (n,) between the possible values of a new response; None if it is continuous."""
+        return np.ones(len(w)) if self.needs_levels else None
 
     def _require(self, allowed: Array, y: Array, name: str, needs: str, remedy: str) -> None:
         """Refuse a response unless every row is allowed."""

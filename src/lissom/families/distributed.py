@@ -21,6 +21,9 @@ class Distributed(Family):
     def _unit(self, w: Array, scale: float) -> Array | float:
         return 1.0
 
+    def step(self, w: Array, scale: float) -> Array | None:
+        return np.broadcast_to(self._unit(w, scale), w.shape) if self.discrete else None
+
     def _law(self, eta: Array, w: Array, theta: Array, scale: float) -> Any:
         from scipy import stats
 

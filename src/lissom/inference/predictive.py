@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtr
 
-from lissom.families import Family, GammaLocationScale, GaussianLocationScale, Ordinal
+from lissom.families import Family, GammaLocationScale, GaussianLocationScale
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
@@ -102,7 +102,7 @@ def _tabulated(
     table = _by_chunks(ends, [each.ravel() for each in grid]).reshape(2, *grid[0].shape)
     found = _by_chunks(lambda *own: _interpolated(axes, table, own), features)
     if step is not None:
-        found = np.rint(found / step) / np.rint(1 / step)
+        found = np.rint(found / step) * step
     probes = np.linspace(0, n_rows - 1, _PROBES).astype(int)
     exact = ends(*(values[probes] for values in features))
     allowed = _ALLOWED_MISS * np.abs(exact[1] - exact[0]) + (0 if step is None else step[probes])
@@ -164,9 +164,5 @@ def response_ends(
     def ends(eta: Array, se: Array, w: Array) -> Array:
         return np.array([end(own, eta[None], se, w) for own in (-critical, critical)])
 
-    step = None
-    if family.name == "binomial":
-        step = 1 / np.maximum(np.rint(w), 1)
-    elif family.name in ("poisson", "negative_binomial") or isinstance(family, Ordinal):
-        step = np.ones(len(w))
+    step = family.step(w, scale)
     return _tabulated(ends, [eta[0], np.sqrt(variance[0, 0]), w], step)

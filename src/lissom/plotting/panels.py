@@ -80,9 +80,11 @@ def draw_curve(
 def format_dates(axes: "Axes", x: Array) -> None:
     """Short labels along the x axis, if it holds times."""
     if np.asarray(x).dtype.kind == "M":
-        from matplotlib.dates import ConciseDateFormatter
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def draw_surface(axes: "Axes", x: Array, y: Array, z: Array, name: str = "") -> None:
