@@ -65,7 +65,7 @@ def prepare(
     """`rows` are those of the source, or a sample of them, as the fitter is to see them."""
     family = observed.family
     for call in (call for formula in specification.formulas for call in formula.local):
-        raise call.fault("lo() works only in lissom.gam, on rows in memory. Use s() here.")
+        raise call.fault("lo() needs lissom.gam, rows in memory, one predictor and no rho. Use s().")
     if settings.method == "GCV" and (family.n_parameters or family.n_predictors > 1):
         raise DataError(f"The {family.name} family needs method='REML' or 'ML', not 'GCV'.")
     built = build_model(
@@ -86,8 +86,10 @@ def pose(built: Built, family: Family, source: Source, rows: Rows, settings: Set
     likelihood = Likelihood(source, model.matrix(wants_compiled(source.n_rows, model.size)), family)
     constants = {p.predictor: p.gamma.start for p in model.placed if not p.term.variables}
     intercepts = tuple(constants.get(k) for k in range(family.n_predictors))
-    smoothing, sample = smoothing_of(built, settings.sp), rows.strided(SAMPLE_ROWS)
-    return Problem(likelihood, smoothing, sample, intercepts, settings.method, settings.gamma)
+    # Where rows are streamed, a better start from a larger sample saves whole passes.
+    sample = rows if source.n_rows > 10 * len(rows) else rows.strided(SAMPLE_ROWS)
+    smoothing = smoothing_of(built, settings.sp)
+    return Problem(likelihood, smoothing, sample, intercepts, settings.method, settings.gamma, _inequalities(built))
 
 
 def _inequalities(built: Built) -> Array | None:
@@ -101,7 +103,7 @@ def _inequalities(built: Built) -> Array | None:
     return np.vstack(rows) if rows else None
 
 
-def _aliasing_notes(model: Model, solution: Solution) -> list[str]:
+def aliasing_notes(model: Model, solution: Solution) -> list[str]:
     names = []
     for part in model.parts.values() if len(solution.aliased) else ():
         own = [j - part.gamma.start for j in solution.aliased if j in range(model.size)[part.gamma]]
@@ -115,7 +117,7 @@ def _aliasing_notes(model: Model, solution: Solution) -> list[str]:
 def assemble(prepared: Prepared, optimum: Optimum, notes: tuple[str, ...] = ()) -> AdditiveFit:
     """The fit, with a warning of whatever makes it doubtful."""
     observed, model = prepared.observed, prepared.built.model
-    solution = conclude(prepared.problem, optimum, _inequalities(prepared.built))
+    solution = conclude(prepared.problem, optimum)
     numeric = [key for key, variable in model.variables.items() if not variable.levels]
     fit = AdditiveFit(
         formulas=prepared.specification.texts,
@@ -124,7 +126,7 @@ def assemble(prepared: Prepared, optimum: Optimum, notes: tuple[str, ...] = ()) 
         model=model,
         solution=solution,
         extents={key: observed.training.extent(key) for key in numeric},
-        notes=(*notes, *prepared.built.notes, *_aliasing_notes(model, solution)),
+        notes=(*notes, *prepared.built.notes, *aliasing_notes(model, solution)),
         n_dropped=observed.n_dropped,
         library=observed.library,
         rows=observed.fitted_rows,
