@@ -1,9 +1,13 @@
 """Tail probabilities of weighted sums of chi-squared variables."""
 
+from bisect import bisect
+
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, expit, fdtrc
 
 from lissom.records import Array
+
+_STEP = 0.025
 
 
 def chi_square_tail(statistic: float, df: float, scale_df: float = np.inf) -> float:
@@ -19,8 +23,6 @@ def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> 
     The moment generating function is inverted along a contour through its saddle point, so the
     result keeps its relative accuracy far into the tail.
     """
-    from scipy.optimize import brentq
-
     weights = weights[weights > 1e-10 * weights.max(initial=0)]
     if not np.isfinite(statistic):
         return float(statistic < 0) if statistic == statistic else np.nan
@@ -28,10 +30,10 @@ def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> 
         return 1.0
     statistic, weights = statistic / weights.max(), weights / weights.max()
     counts = np.ones(len(weights))
-    if len(weights) > 200:
-        counts, edges = np.histogram(weights, 200)
-        weights = np.histogram(weights, edges, weights=weights)[0][counts > 0] / counts[counts > 0]
-        counts = counts[counts > 0]
+    if len(weights) > 2:  # near weights are pooled
+        near = np.round((100 if len(weights) > 40 else 1e9) * weights)
+        _, pool, counts = np.unique(near, return_inverse=True, return_counts=True)
+        weights = np.bincount(pool, weights) / counts
     shift = statistic if np.isinf(scale_df) else 0.0
     if not shift:
         weights, counts = np.append(weights, -statistic / scale_df), np.append(counts, scale_df)
@@ -39,14 +41,25 @@ def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> 
     def slope(t: float) -> float:
         return float(counts @ (weights / (1 - 2 * t * weights))) - shift - 1 / t
 
-    edge = (1 - 1e-13) / (2 * weights.max())
-    centre = edge if slope(edge) <= 0 else brentq(slope, 1e-300, edge, xtol=1e-300, rtol=1e-6)
+    # The smaller tail is the one to integrate: its saddle point lies on that side of zero.
+    upper = counts @ weights < shift
+    if upper:
+        edge = (1 - 1e-13) / (2 * weights.max())
+    else:
+        edge = (1 - 1e-13) / (2 * weights.min()) if not shift else -(counts.sum() + 2) / shift
+    # Bisection on the logit of the way to the edge, which spares the import of scipy.optimize.
+    logits = range(-600_000, 40_000)
+    step = bisect(logits, False, key=lambda k: slope(edge * expit(k / 1000)) * edge > 0)
+    centre = edge * expit((logits.start + step) / 1000)
     width = (2 * counts @ (weights / (1 - 2 * centre * weights)) ** 2 + centre**-2) ** -0.5
-    # A hyperbola that leans to the right, where exp(-t · statistic) dies away.
-    step = 0.04
-    u = np.arange(0, 60, step)
-    t = centre + width * (0.4 * (np.cosh(u) - 1) + 1j * np.sinh(u))
-    speed = width * (0.4 * np.sinh(u) + 1j * np.cosh(u))
+    # A hyperbola that leans to the right, where exp(-t · statistic) dies away; but gently among
+    # many terms, whose own factor grows there.
+    many = counts @ weights.clip(0)
+    lean = 0.4 / np.sqrt(max(many, 1)) if scale_df > many else 0.0
+    u = np.arange(0, 36, _STEP)
+    t = centre + width * (lean * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    speed = width * (lean * np.sinh(u) + 1j * np.cosh(u))
     exponent = -np.log1p(-2 * np.outer(t, weights)) @ counts / 2 - t * shift
     values = (np.exp(exponent) * speed / t).imag
-    return float(np.clip((values.sum() - values[0] / 2) * step / np.pi, 0, 1))
+    integral = (values.sum() - values[0] / 2) * _STEP / np.pi
+    return float(np.clip(integral + (not upper), 0, 1))
