@@ -15,7 +15,7 @@ from lissom.design.blocks import Combination, Margin, Product
 from lissom.records import Array
 
 
-def _raw_polynomial(product: Product) -> PolynomialBasis | None:
+def raw_polynomial(product: Product) -> PolynomialBasis | None:
     if len(product.margins) == 1 and len(product.margins[0].variables) == 1:
         basis = product.margins[0].basis
         if isinstance(basis, PolynomialBasis) and basis.recurrences is None:
@@ -28,7 +28,7 @@ def _powers(product: Product, ranges: dict[str, Array]) -> list[tuple[str, int]]
     if not product.margins:
         return [("", 0)]
     key = product.margins[0].variables[0]
-    if basis := _raw_polynomial(product):
+    if basis := raw_polynomial(product):
         return [(key, power) for power in basis.powers[:, 0].tolist()]
     is_number = len(product.margins) == 1 and isinstance(product.margins[0].basis, Identity)
     return [(key, 1)] if is_number and key in ranges else []
@@ -36,7 +36,7 @@ def _powers(product: Product, ranges: dict[str, Array]) -> list[tuple[str, int]]
 
 def combination(products: tuple[Product, ...], matrix: Array) -> Combination:
     """The columns of `products`, side by side, times `matrix`."""
-    ranges = {p.margins[0].variables[0]: b.ranges for p in products if (b := _raw_polynomial(p))}
+    ranges = {p.margins[0].variables[0]: b.ranges for p in products if (b := raw_polynomial(p))}
     if not ranges:
         return Combination(products, matrix)
     centres = {"": 0.0} | {key: float(ends.mean()) for key, ends in ranges.items()}

@@ -6,32 +6,38 @@ from scipy.linalg import lapack, solve_triangular
 from lissom.records import Array
 
 # A share of a column's squared length. Rounding in X'WX is about 1e-14 of it.
-_ALIASED = 1e-11
+_ALIASED = 1e-12
 _WORST_CONDITION = 1e4
 
 
-def _unit_diagonal(gram: Array) -> Array:
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
-    return gram / lengths / lengths[:, None]
-
-
 def independent_columns(gram: Array) -> Array:
-    """From X'WX, which columns are not explained by earlier ones. R's `lm` keeps the same."""
-    remaining, kept = _unit_diagonal(gram), np.ones(len(gram), dtype=bool)
-    first = 0
-    while len(remaining):
-        factor, failed = lapack.dpotrf(remaining)
-        sound = factor.diagonal()[: failed - 1 if failed else None] ** 2 > _ALIASED
-        good = len(sound) if sound.all() else int(sound.argmin())
-        if good == len(remaining):
+    """From X'WX, which columns are not explained by earlier ones. R's `lm` keeps the same.
+
+    With X = QR on unit columns, column j of R⁻¹ is the combination of columns up to j that has
+    length one. A huge one shows that they are dependent; its last large entry names the culprit.
+    """
+    kept = gram.diagonal() > 0
+    while kept.any():
+        order = np.flatnonzero(kept)
+        lengths = np.sqrt(gram.diagonal()[order])
+        unit = gram[order][:, order] / lengths / lengths[:, None]
+        factor, failed = lapack.dpotrf(unit)
+        count = failed - 1 if failed else len(order)
+        inverse = np.zeros_like(unit)
+        inverse[:count, :count] = lapack.dtrtri(factor[:count, :count])[0]
+        huge = np.flatnonzero(np.square(inverse).sum(axis=0) * _ALIASED > 1)
+        for j in range(huge[0] if len(huge) else count, len(order)):
+            shared = unit[j, :j] @ inverse[:j, :j]
+            combination, left = np.append(-inverse[:j, :j] @ shared, 1), 1 - shared @ shared
+            if left > _ALIASED * (combination @ combination):
+                inverse[: j + 1, j] = combination / np.sqrt(left)
+                continue
+            culprit = np.flatnonzero(np.abs(combination) > 1e-3 * np.abs(combination).max())[-1]
+            kept[order[culprit]], inverse[:, j] = False, 0
+            if culprit < j:
+                break
+        else:
             break
-        kept[first + good] = False
-        rest = remaining[good + 1 :, good + 1 :]
-        if good and len(rest):
-            leading = lapack.dpotrf(remaining[:good, :good])[0]
-            shared = solve_triangular(leading, remaining[:good, good + 1 :], trans="T")
-            rest = rest - shared.T @ shared
-        remaining, first = rest, first + good + 1
     return kept
 
 
@@ -50,11 +56,12 @@ def explained_columns(earlier: Array, later: Array) -> Array:
     return np.sort(order[rank:])
 
 
-def whitener(sample: Array) -> Array | None:
+def whitener(sample: Array, eager: bool = False) -> Array | None:
     """Upper triangular W that makes sample @ W near orthogonal; None if there is no need.
 
     Cross products of X W are as accurate as a QR factorisation of X. A column that earlier ones
     explain in the sample is only scaled, and left for `independent_columns` to judge on all rows.
+    `eager` is for columns that cost no more to use whitened.
     """
     lengths = np.linalg.norm(sample, axis=0)
     unit = sample / np.where(lengths > 0, lengths, 1)
@@ -69,7 +76,7 @@ def whitener(sample: Array) -> Array | None:
     if len(kept) < 2:
         return None
     inverse = solve_triangular(triangle, np.eye(len(kept))) * np.sign(triangle.diagonal())
-    if np.linalg.norm(inverse) < _WORST_CONDITION:
+    if np.linalg.norm(inverse) < (_WORST_CONDITION**0.5 if eager else _WORST_CONDITION):
         return None
     matrix = np.eye(len(lengths))
     matrix[np.ix_(kept, kept)] = inverse

@@ -8,6 +8,7 @@ import numpy as np
 
 from lissom.bases.elementary import Indicators
 from lissom.data.columns import read_column
+from lissom.design.exact_powers import raw_polynomial
 from lissom.design.layout import Layout, wants_compiled
 from lissom.design.rows import Demands, Rows, Source, Sums
 from lissom.errors import DataError, FormulaError, suggestion
@@ -113,7 +114,7 @@ def whitened_predictor(terms: list[Term], formula: Formula, training: Training) 
         return predictor
     sample = training.sample(sorted({key for term in chosen.values() for key in term.variables}))
     columns = [term.product.dense(sample.columns, len(sample)) for term in chosen.values()]
-    matrix = whitener(np.hstack(columns))
+    matrix = whitener(np.hstack(columns), any(raw_polynomial(t.product) for t in chosen.values()))
     return (
         predictor if matrix is None else replace(predictor, whitened=tuple(chosen), whitener=matrix)
     )
