@@ -42,7 +42,7 @@ class Posterior:
     @cached_property
     def covariance(self) -> Arrow:
         """Those entries of γ's covariance that a row's variance needs."""
-        return self.solution.inverse.pattern().scaled(self.solution.scale)
+        return self.solution.inverse.pattern(self.solution.scale)
 
     def only(self, kept: Collection[Part]) -> "Posterior":
         return Posterior(self.model, self.solution, kept)

@@ -65,7 +65,9 @@ def prepare(
     """`rows` are those of the source, or a sample of them, as the fitter is to see them."""
     family = observed.family
     for call in (call for formula in specification.formulas for call in formula.local):
-        raise call.fault("lo() needs lissom.gam, rows in memory, one predictor and no rho. Use s().")
+        raise call.fault(
+            "lo() needs lissom.gam, rows in memory, one predictor and no rho. Use s()."
+        )
     if settings.method == "GCV" and (family.n_parameters or family.n_predictors > 1):
         raise DataError(f"The {family.name} family needs method='REML' or 'ML', not 'GCV'.")
     built = build_model(
@@ -89,7 +91,15 @@ def pose(built: Built, family: Family, source: Source, rows: Rows, settings: Set
     # Where rows are streamed, a better start from a larger sample saves whole passes.
     sample = rows if source.n_rows > 10 * len(rows) else rows.strided(SAMPLE_ROWS)
     smoothing = smoothing_of(built, settings.sp)
-    return Problem(likelihood, smoothing, sample, intercepts, settings.method, settings.gamma, _inequalities(built))
+    return Problem(
+        likelihood,
+        smoothing,
+        sample,
+        intercepts,
+        settings.method,
+        settings.gamma,
+        _inequalities(built),
+    )
 
 
 def _inequalities(built: Built) -> Array | None:

@@ -16,6 +16,16 @@ def spread_knots(distinct: Array, count: int) -> Array:
     return knots
 
 
+def telling_ranks(total: int, count: int) -> tuple[Array, Array]:
+    """Up to `count` ranks among `total`, and how many each stands for.
+
+    They crowd towards both ends, where sparse values weigh most on a smooth basis.
+    """
+    places = (1 - np.cos(np.linspace(0, np.pi, count))) / 2 * (total - 1)
+    ranks = np.unique(np.round(places)).astype(int)
+    return ranks, np.diff((ranks[1:] + ranks[:-1]) / 2, prepend=-0.5, append=total - 0.5)
+
+
 def cubic_from_derivatives(
     knots: Array, values: Array, slopes: Array, curvatures: Array, outside: str = "linear"
 ) -> SplineBasis:

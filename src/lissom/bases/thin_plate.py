@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lissom.bases.basis import Basis
-from lissom.bases.cubic import cubic_from_derivatives
+from lissom.bases.cubic import cubic_from_derivatives, telling_ranks
 from lissom.bases.radial import (
     monomial_powers,
     monomials,
@@ -172,7 +172,7 @@ def rescaled(basis: SplineBasis | ThinPlateBasis, factors: Array) -> SplineBasis
 
 def centres_on_a_line(distinct: Array, count: int) -> tuple[Array, Array]:
     """`count` or so of many sorted values, and the mass of values that each stands for."""
-    ranks = np.unique(np.linspace(0, len(distinct) - 1, 1000).round().astype(int))
+    ranks, each = telling_ranks(len(distinct), 2_000)
     values = distinct[ranks]
     # The eigenfunctions turn at a rate that goes with the fourth root of the density.
     turning = np.append(0, np.cumsum(np.diff(values) ** 0.75 * np.diff(ranks) ** 0.25))
@@ -182,7 +182,7 @@ def centres_on_a_line(distinct: Array, count: int) -> tuple[Array, Array]:
         widest = np.argmax(np.diff(chosen))
         chosen = np.insert(chosen, widest + 1, (chosen[widest] + chosen[widest + 1]) // 2)
     place = np.interp(values, values[chosen], np.arange(len(chosen)))
-    below, each = np.minimum(place.astype(int), len(chosen) - 2), np.gradient(ranks)
+    below = np.minimum(place.astype(int), len(chosen) - 2)
     upper = each * (place - below)
     masses = np.bincount(below, each - upper, len(chosen)) + np.bincount(below + 1, upper)
     return values[chosen], masses

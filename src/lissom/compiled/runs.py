@@ -10,8 +10,7 @@ from lissom.compiled.jit import kernel
 from lissom.compiled.quads import add_scaled, dot, load, scaled, store
 from lissom.records import Array
 
-# Rows at a time: enough to keep one pair's part of X'WX in the first cache, and the runs in the
-# second.
+# Rows at a time, where a kernel goes over the same rows again and again.
 _TILE = 2048
 
 
@@ -93,6 +92,19 @@ def add_transposed_times(starts: Array, values: Array, v: Array, out: Array) -> 
 
 
 @kernel
+def _ranges(starts: Array) -> Array:
+    """For each run: its lowest start, and how many starts lie from there to its highest."""
+    ranges = np.empty((len(starts), 2), np.intp)
+    for run in range(len(starts)):
+        own = starts[run]
+        lowest = highest = own[0]
+        for i in range(len(own)):
+            lowest, highest = min(lowest, own[i]), max(highest, own[i])
+        ranges[run, 0], ranges[run, 1] = lowest, highest - lowest + 1
+    return ranges
+
+
+@kernel
 def add_cross(
     starts: Array,
     values: Array,
@@ -104,28 +116,38 @@ def add_cross(
     w: Array,
     out: Array,
 ) -> None:
-    """out += share · A_r' W B_s for each pair (r, s) of a run of A and a run of B."""
-    line = out.shape[1]
-    for low in range(0, len(w), _TILE):
-        weights = w[low : low + _TILE]
-        for pair in range(len(pairs)):
-            r, s, share = pairs[pair, 0], pairs[pair, 1], shares[pair]
-            rows, left = starts[r, low:], values[r, low:]
-            columns, right = other_starts[s, low:], other_values[s, low:]
-            wide = widths[r] > 1
-            deep = line * (widths[r] > 2)
-            deeper = line * (widths[r] > 3)
-            for i in range(len(weights)):
-                quad = scaled(share * weights[i], load(right, 4 * i))
-                at = rows[i] * line + columns[i]
-                store(out, at, add_scaled(load(out, at), left[i, 0], quad))
-                if wide:  # past the width, a zero is added to the line before
-                    at += line
-                    store(out, at, add_scaled(load(out, at), left[i, 1], quad))
-                    at += deep
-                    store(out, at, add_scaled(load(out, at), left[i, 2], quad))
-                    at += deeper
-                    store(out, at, add_scaled(load(out, at), left[i, 3], quad))
+    """out += share · A_r' W B_s for each pair (r, s) of a run of A and a run of B.
+
+    Quads that overlap in part stall the processor. So a pair that is small beside the rows is first
+    summed in a table that has a place of its own for the quad at each row and start.
+    """
+    line, whole = out.shape[1], out.reshape(-1)
+    ranges, other_ranges = _ranges(starts), _ranges(other_starts)
+    for pair in range(len(pairs)):
+        r, s, share, width = pairs[pair, 0], pairs[pair, 1], shares[pair], widths[pairs[pair, 0]]
+        top, height = ranges[r, 0], ranges[r, 1] + width - 1
+        first, breadth = other_ranges[s, 0], other_ranges[s, 1]
+        apart = 2 * height * breadth < len(w) * width
+        sums = np.zeros(4 * height * breadth) if apart else whole
+        down, across = (4, 4 * height) if apart else (line, 1)
+        origin = top * down + first * across if apart else 0
+        third, fourth = down * min(width - 1, 2), down * (width - 1)  # past the width: zeros
+        rows, left, columns, right = starts[r], values[r], other_starts[s], other_values[s]
+        for i in range(len(w)):
+            quad = scaled(share * w[i], load(right, 4 * i))
+            at = rows[i] * down + columns[i] * across - origin
+            entries = load(left, 4 * i)
+            store(sums, at, add_scaled(load(sums, at), entries[0], quad))
+            if width > 1:
+                store(sums, at + down, add_scaled(load(sums, at + down), entries[1], quad))
+                store(sums, at + third, add_scaled(load(sums, at + third), entries[2], quad))
+                store(sums, at + fourth, add_scaled(load(sums, at + fourth), entries[3], quad))
+        for column in range(breadth if apart else 0):
+            for row in range(height):
+                at = (top + row) * line + first + column
+                store(
+                    out, at, add_scaled(load(out, at), 1.0, load(sums, 4 * (column * height + row)))
+                )
 
 
 @kernel

@@ -183,7 +183,7 @@ def _from_pandas(values: Any, name: str) -> Column:
     if isinstance(dtype, np.dtype):
         return _from_sequence(values.to_numpy(), name)
     if isinstance(dtype, pd.CategoricalDtype):
-        labels = _labels(read_column(dtype.categories, name))
+        labels = _labels(dtype.categories)
         codes = getattr(values, "array", values).codes.astype(np.int32)
         return Column(name, codes, "factor", labels, bool(dtype.ordered))
     if dtype.kind in "fiub":
@@ -197,9 +197,11 @@ def _from_pandas(values: Any, name: str) -> Column:
     return _from_objects(values, name)
 
 
-def _labels(column: Column) -> tuple[str, ...]:
-    factor = column.as_factor()
-    return tuple(factor.levels[code] for code in factor.values)
+def _labels(categories: Any) -> tuple[str, ...]:
+    if categories.dtype.kind in "iu":  # exact beyond 2^53, as identifiers may be
+        return tuple(map(str, categories.tolist()))
+    factor = read_column(categories, "").as_factor()
+    return tuple(map(factor.levels.__getitem__, factor.values.tolist()))
 
 
 def _from_objects(values: Any, name: str) -> Column:

@@ -66,11 +66,18 @@ def descend(
     raise NoProgress
 
 
-def step_to(setting: Setting, base: Expansion, target: Evaluation, sloped: bool) -> Evaluation:
-    """One pass, at the fit that `target` predicts. `sloped` asks for the exact gradient too."""
-    along = target.sensitivity() if sloped and math.isfinite(target.value) else None
+def step_to(
+    setting: Setting, base: Expansion, target: Evaluation, sloped: bool, slope: Array | None = None
+) -> Evaluation:
+    """One pass, at the fit that `target` predicts.
+
+    `sloped` asks for the criterion's exact gradient too, unless an earlier `slope` is to serve.
+    """
+    wanted = sloped and slope is None and math.isfinite(target.value)
     slack = 1e-5 * target.unit + 100 * setting.criterion.least_loss
+    along = target.sensitivity() if wanted else None
     expansion = descend(setting, base, target.point, target.penalty, slack, along)
+    expansion = expansion if slope is None else replace(expansion, slope=slope)
     return evaluate(setting, expansion, target.x)
 
 

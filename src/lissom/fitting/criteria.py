@@ -6,6 +6,7 @@ gradient of the true criterion (Wood 2011) at the point of expansion, once γ ha
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,10 +69,8 @@ class Evaluation:
         turn = self.theta - start.theta
         gradient = expansion.gradient[:size] + expansion.mixed @ turn
         residual = gradient + self.penalty * start.gamma
-        # Solving for γ itself, not for the step, keeps it accurate where a penalty is huge.
-        self.gamma = self.inverse.times(expansion.hessian.times(start.gamma) - gradient)
-        self.gamma -= self.inverse.times(self._residual(gradient))
-        step = self.gamma - start.gamma
+        step = -self.inverse.times(residual)
+        self.gamma = start.gamma + step
         self.decrement = max(-float(residual @ step) / 2, 0.0)
         self.moves = np.append(step, turn)
         bend = expansion.theta_hessian @ turn
@@ -80,10 +79,6 @@ class Evaluation:
         self.loss = max(float(loss), 0.0) + self.floor if criterion.has_scale else float(loss)
         self.theta_slope = expansion.gradient[size:] + bend + step @ expansion.mixed
         self.penalised_loss = self.loss + float(self.penalty @ self.gamma**2) / 2
-
-    def _residual(self, gradient: Array) -> Array:
-        step = self.gamma - self.expansion.point.gamma
-        return gradient + self.expansion.hessian.times(step) + self.penalty * self.gamma
 
     @property
     def floor(self) -> float:
@@ -141,6 +136,10 @@ class Evaluation:
         """The criterion's derivative in X'WX."""
         raise NotImplementedError
 
+    def at_best_scale(self) -> "Evaluation":
+        """With log φ near its optimum, which Newton's method would be slow to reach from afar."""
+        return self
+
 
 class _Laplace(Evaluation):
     """(Q/φ + normaliser)/κ + ½ log|H + S| - ½ log|S|₊ - ½ M log φ, with Q the penalised loss.
@@ -158,6 +157,19 @@ class _Laplace(Evaluation):
             self.covered = np.append(penalised[:corner], np.ones(len(penalised) - corner, bool))
             within = expansion.hessian.within(penalised[:corner])
             self.integrated, self.flat = within.inverse(self.penalty[self.covered]), 0
+        self._score()
+
+    def at_best_scale(self) -> Evaluation:
+        criterion, moved = self.criterion, copy(self)
+        if criterion.has_scale:
+            spare, moved.x = max(criterion.n_rows - criterion.n_unpenalised, 1), self.x.copy()
+            moved.x[criterion.n_free] = math.log(2 * self.penalised_loss / spare)
+            moved._score()
+        return moved
+
+    def _score(self) -> None:
+        criterion, expansion, x = self.criterion, self.expansion, self.x
+        penalised = criterion.smoothing.penalised
         self.log_scale = float(x[criterion.n_free]) if criterion.has_scale else 0.0
         self.precision = math.exp(-self.log_scale) / criterion.inflation
         value = self.penalised_loss * self.precision + self.drift - self.flat / 2 * self.log_scale
@@ -197,10 +209,10 @@ class _Laplace(Evaluation):
         return gradient, hessian
 
     def sensitivity(self) -> Arrow:
-        pattern = self.integrated.pattern()
+        pattern = self.integrated.pattern(0.5)
         if isinstance(self.covered, np.ndarray):
-            pattern = pattern.spread(self.covered[: len(self.inverse.corner)])
-        return pattern.scaled(0.5)
+            return pattern.spread(self.covered[: len(self.inverse.corner)])
+        return pattern
 
 
 class _Prediction(Evaluation):

@@ -51,16 +51,6 @@ def _vector(setting: Setting, log_sp: Array, point: Point) -> Array:
     return np.concatenate([np.clip(log_sp, setting.lowest, setting.highest), scale, point.theta])
 
 
-def _with_best_scale(setting: Setting, current: Evaluation) -> Evaluation:
-    """With log φ near its optimum, which Newton's method would be slow to reach from afar."""
-    criterion = setting.criterion
-    if not criterion.estimates_scale:
-        return current
-    x, spare = current.x.copy(), max(criterion.n_rows - criterion.n_unpenalised, 1)
-    x[criterion.n_free] = math.log(2 * current.penalised_loss / spare)
-    return criterion.at(current.expansion, x)
-
-
 def _plateau(setting: Setting) -> Array:
     """Above this log λ, a penalty has all but removed what it covers."""
     return setting.highest - REACH_ABOVE + 3
@@ -116,7 +106,7 @@ def _fit_quadratic(problem: Problem) -> Optimum:
     setting, expansion, log_sp = set_up(problem, first)
     for _ in range(3):
         current = evaluate(setting, expansion, _vector(setting, log_sp, expansion.point))
-        best = _minimise(setting, _with_best_scale(setting, _feasible(setting, current)))
+        best = _minimise(setting, _feasible(setting, current).at_best_scale())
         if best.evaluation.loss > 1e-4 * expansion.loss:
             break
         log_sp = best.evaluation.x[: setting.criterion.n_free]
@@ -140,10 +130,10 @@ def _cold_start(problem: Problem, sloped: bool = True) -> tuple[Setting, Evaluat
                 f"{family.link_name} link. Use its usual link, or add an intercept."
             )
         expansion = descend(setting, base, target, guess.penalty, abs(base.loss))
-    current = _with_best_scale(setting, _feasible(setting, evaluate(setting, expansion, x)))
+    current = _feasible(setting, evaluate(setting, expansion, x)).at_best_scale()
     current = settle(setting, current, 3, False)
     # A last step, with log φ in its place, brings in the normaliser and the exact gradient.
-    current = _feasible(setting, _with_best_scale(setting, current))
+    current = _feasible(setting, current.at_best_scale())
     return setting, _feasible(setting, step_to(setting, current.expansion, current, sloped))
 
 
@@ -201,6 +191,7 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
     searching = n_free + len(first.point.theta) > 0
     sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.6
     correction, damping, previous, failures = np.zeros((size, size)), 0.0, math.inf, 0
+    plentiful = setting.criterion.n_rows > max(1_000 * len(current.gamma), 100_000)
     for count in range(_MOST_ROUNDS):
         exact = not sloped or current.expansion.slope is not None
         exact |= current.expansion.curvature == "expected" and count > 0
@@ -211,15 +202,19 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
         best = _minimise(setting, current, added, max(min(previous, 1e4) * 1e-7, 1e-12))
         gain = max(current.value - best.value, 0.0)
         progress = gain * (1 + min(damping, 100)) + _pending(current)
-        coming = progress * min(progress / previous, 1) if count > 1 else progress
+        coming = progress * min(progress / previous, 1) if count > 1 and plentiful else progress
         stalled = 0.7 * previous < progress < 1e-5
         if exact and (coming < tolerance or stalled) and progress < max(1e-2, tolerance):
             return Optimum(setting, best.evaluation, best.hessian - np.diag(damped), True, first)
         with suppress(NoProgress):
-            reached = step_to(setting, current.expansion, best.evaluation, sloped)
+            # Among many rows the slope is small, and a short step hardly changes it.
+            reused = current.expansion.slope if plentiful and progress < 30 and count == 1 else None
+            reached = step_to(setting, current.expansion, best.evaluation, sloped, reused)
             reached = settle(setting, reached, max(0.03 * progress, tolerance / 10), sloped)
+            if sloped and count > 1 and not plentiful:  # the slope lags one pass behind the fit
+                reached = step_to(setting, reached.expansion, reached, sloped)
             if _is_better(reached, current, gain):
-                if count > 1 and exact and reached.expansion.slope is not None:
+                if count > 2 and exact and reached.expansion.slope is not None:
                     correction = _secant(correction, best, reached, reached.x - current.x)
                 current, previous = _feasible(setting, reached), progress + 1e-300
                 damping, failures = damping / 4 if damping > 0.01 else 0.0, 0

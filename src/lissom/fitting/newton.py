@@ -71,7 +71,7 @@ def minimise(
         promised = -float(gradient[moving] @ plain)
         if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
             return Minimum(current, value, gradient, hessian, True)
-        steps = [bold] * (bold is not plain) + [plain / 2**halving for halving in range(12)]
+        steps = [bold] * (bold is not plain) + [plain, *(plain / 2**j for j in range(1, 12))]
         for step in steps:
             trial_x = x.copy()
             trial_x[moving] += step
@@ -85,7 +85,10 @@ def minimise(
                 break
         else:
             return Minimum(current, value, gradient, hessian, promised < 1e-3 + 100 * noise)
-        if promised < noise and trial_value >= value and np.abs(bold).max() < 2:
+        # After a step this short, what remains is of the order of its square.
+        finished = np.abs(bold).max() < 1e-2 and promised * np.abs(bold).max() ** 2 < tolerance
+        stuck = promised < noise and trial_value >= value and np.abs(bold).max() < 2
+        if stuck or (finished and step is plain):
             return Minimum(trial, trial_value, gradient, hessian, True)
         current, value = trial, trial_value
     return Minimum(current, value, gradient, hessian, promised < 1e-6 + noise)

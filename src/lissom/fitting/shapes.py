@@ -38,6 +38,8 @@ def _project(current: Evaluation, inequalities: Array) -> tuple[Array, Array]:
 def hold_shapes(optimum: Optimum, inequalities: Array) -> tuple[Point, Array, bool]:
     """The constrained fit, the inequalities that bind, and whether it converged."""
     setting, current = optimum.setting, optimum.evaluation
+    inequalities = inequalities.copy()
+    inequalities[:, setting.aliased] = 0
     gamma, binding = _project(current, inequalities)
     point = replace(current.point, gamma=gamma)
     if not len(binding) or setting.likelihood.family.is_quadratic:

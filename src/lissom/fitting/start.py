@@ -19,6 +19,7 @@ class Problem:
     """All that the fitter is given. `sample` is some or all of the source's rows, in memory.
 
     `intercepts` is the place in γ of each linear predictor's intercept, if it has one.
+    `inequalities` is A, where the fit must have Aγ ≥ 0.
     """
 
     likelihood: Likelihood
@@ -27,6 +28,7 @@ class Problem:
     intercepts: tuple[int | None, ...]
     method: str = "REML"
     inflation: float = 1.0
+    inequalities: Array | None = None
 
     @property
     def has_small_matrices(self) -> bool:
@@ -98,6 +100,8 @@ def set_up(problem: Problem, first: Expansion) -> tuple[Setting, Expansion, Arra
     if not smoothing.penalised[len(hessian.corner) :].all():
         raise DataError("A random effect with many levels needs a smoothing parameter above zero.")
     flat = np.flatnonzero(~smoothing.penalised)
+    if problem.inequalities is not None:  # a smooth cannot hold its shape without its slope
+        flat = flat[np.argsort(~problem.inequalities[:, flat].any(axis=0), kind="stable")]
     pinned = flat[~independent_columns(hessian.corner[flat][:, flat])]
     if len(pinned):
         likelihood, first = likelihood.pinning(pinned), _without(first, pinned)

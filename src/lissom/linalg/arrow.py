@@ -9,7 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array, record
+
+_SLAB_CELLS = 2**17
 
 
 class NotPositiveDefinite(ArithmeticError):
@@ -22,6 +25,41 @@ def _blockwise(blocks: Array, right: Array) -> Array:
     if width == 1:
         return right * blocks.reshape(count, *[1] * (right.ndim - 1))
     return (blocks @ right.reshape(count, width, -1)).reshape(right.shape)
+
+
+def _products(left: Array, right: Array) -> Array:
+    """Block by block."""
+    return left * right if left.shape[1] == 1 else left @ right
+
+
+def _slabs(border: Array, width: int = 1) -> list[slice]:
+    """Whole blocks of rows, few enough to stay in the cache but enough for BLAS to run well."""
+    rows = max(_SLAB_CELLS // max(border.shape[1], 1), 1_024)
+    return row_slices(len(border), max(rows // width, 1) * width)
+
+
+def _gram(blocks: Array, border: Array) -> Array:
+    """A'A for A = blockdiag(blocks) @ border."""
+    width, total = blocks.shape[1], np.zeros((border.shape[1],) * 2)
+
+    def own(rows: slice) -> Array:
+        slab = _blockwise(blocks[rows.start // width : rows.stop // width], border[rows])
+        return slab.T @ slab
+
+    slabs = _slabs(border, width)
+    for batch in row_slices(len(slabs), 64 if border.shape[1] < 500 else 4):
+        total += sum(map_threads(own, slabs[batch]))
+    return total
+
+
+def _times(border: Array, v: Array) -> Array:
+    parts = row_slices(len(border), max(len(border) // 2 + 1, 10_000))
+    return np.concatenate(map_threads(lambda rows: border[rows] @ v, parts))
+
+
+def _transposed_times(border: Array, v: Array) -> Array:
+    parts = row_slices(len(border), max(len(border) // 2 + 1, 10_000))
+    return np.sum(map_threads(lambda rows: v[rows].T @ border[rows], parts), axis=0).T
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, float]:
@@ -50,8 +88,8 @@ class Arrow:
         if self.border is None or self.blocks is None:
             return self.corner @ v
         head, tail = v[: len(self.corner)], v[len(self.corner) :]
-        top = self.corner @ head + self.border.T @ tail
-        return np.concatenate([top, self.border @ head + _blockwise(self.blocks, tail)])
+        top = self.corner @ head + _transposed_times(self.border, tail)
+        return np.concatenate([top, _times(self.border, head) + _blockwise(self.blocks, tail)])
 
     def within(self, kept: Array) -> "Arrow":
         """The matrix on those of the corner's coordinates that a mask keeps, and on all blocks."""
@@ -68,11 +106,6 @@ class Arrow:
         border[:, kept] = self.border
         return Arrow(corner, border, self.blocks)
 
-    def scaled(self, factor: float) -> "Arrow":
-        if self.border is None or self.blocks is None:
-            return Arrow(factor * self.corner)
-        return Arrow(factor * self.corner, factor * self.border, factor * self.blocks)
-
     def inverse(self, added: Array) -> "ArrowInverse":
         """The inverse of this matrix plus diag(added)."""
         size = len(self.corner)
@@ -88,52 +121,69 @@ class Arrow:
         except np.linalg.LinAlgError:
             raise NotPositiveDefinite from None
         whitening = np.linalg.inv(factors) if width > 1 else 1 / factors
-        whitened = _blockwise(whitening, self.border)
-        root, log_determinant = _inverse_root(corner - whitened.T @ whitened)
+        root, log_determinant = _inverse_root(corner - _gram(whitening, self.border))
         log_determinant += 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum()
-        turned = whitening.transpose(0, 2, 1)
-        inverses = turned @ whitening if width > 1 else whitening**2
-        return ArrowInverse(root @ root.T, log_determinant, _blockwise(turned, whitened), inverses)
+        inverses = _products(whitening.transpose(0, 2, 1), whitening)
+        return ArrowInverse(root @ root.T, log_determinant, self.border, inverses)
 
 
 @record
 class ArrowInverse:
-    """V = [[C, -CE'], [-EC, D⁻¹ + ECE']]: C inverts the Schur complement, and E = D⁻¹B."""
+    """V = [[C, -CE'], [-EC, D⁻¹ + ECE']]: C inverts the Schur complement, and E = D⁻¹B.
+
+    `border` is B and `blocks` is D⁻¹.
+    """
 
     corner: Array
     log_determinant: float  # of the matrix that was inverted
-    coupling: Array | None = None
+    border: Array | None = None
     blocks: Array | None = None
 
     @cached_property
-    def _coupled(self) -> Array:
-        assert self.coupling is not None
-        return self.coupling @ self.corner
+    def coupling(self) -> Array | None:
+        """E"""
+        if self.border is None or self.blocks is None:
+            return None
+        return _blockwise(self.blocks, self.border)
 
     def times(self, v: Array) -> Array:
-        if self.coupling is None or self.blocks is None:
+        if self.border is None or self.blocks is None:
             return self.corner @ v
         head, tail = v[: len(self.corner)], v[len(self.corner) :]
-        top = self.corner @ (head - self.coupling.T @ tail)
-        return np.concatenate([top, _blockwise(self.blocks, tail) - self.coupling @ top])
+        top = self.corner @ (head - _transposed_times(self.border, _blockwise(self.blocks, tail)))
+        return np.concatenate([top, _blockwise(self.blocks, tail - _times(self.border, top))])
+
+    def _shared_blocks(self, coupled: Array | None = None) -> Array:
+        """The diagonal blocks of ECE', and BC into `coupled`."""
+        assert self.border is not None and self.blocks is not None
+        border, width = self.border, self.blocks.shape[1]
+
+        def own(rows: slice) -> Array:
+            product = np.matmul(
+                border[rows], self.corner, None if coupled is None else coupled[rows]
+            )
+            if width == 1:
+                return np.einsum("lp,lp->l", product, border[rows])[:, None, None]
+            shape = (-1, width, len(self.corner))
+            return product.reshape(shape) @ border[rows].reshape(shape).transpose(0, 2, 1)
+
+        inner = np.concatenate(map_threads(own, _slabs(border, width)))
+        return _products(_products(self.blocks, inner), self.blocks)
 
     @cached_property
-    def _shared_blocks(self) -> Array:
-        """The diagonal blocks of ECE'."""
-        assert self.coupling is not None and self.blocks is not None
-        shape = (*self.blocks.shape[:2], len(self.corner))
-        if shape[1] == 1:
-            return np.einsum("lp,lp->l", self._coupled, self.coupling)[:, None, None]
-        return self._coupled.reshape(shape) @ self.coupling.reshape(shape).transpose(0, 2, 1)
+    def _shared(self) -> Array:
+        return self._shared_blocks()
 
-    def pattern(self) -> Arrow:
-        """The entries of V where an Arrow has entries: all that diag(XVX') needs."""
-        if self.blocks is None:
-            return Arrow(self.corner)
-        return Arrow(self.corner, -self._coupled, self.blocks + self._shared_blocks)
+    def pattern(self, factor: float = 1.0) -> Arrow:
+        """The entries of factor · V where an Arrow has entries: all that diag(XVX') needs."""
+        if self.border is None or self.blocks is None:
+            return Arrow(factor * self.corner)
+        coupled = np.empty_like(self.border)
+        blocks = factor * (self.blocks + self._shared_blocks(coupled))
+        return Arrow(factor * self.corner, _blockwise(-factor * self.blocks, coupled), blocks)
 
     def diagonal(self) -> Array:
-        blocks = None if self.blocks is None else self.blocks + self._shared_blocks
+        blocks = None if self.blocks is None else self.blocks + self._shared
         return Arrow(self.corner, None, blocks).diagonal()
 
     def pair_traces(self, diagonals: Array) -> Array:
@@ -141,23 +191,24 @@ class ArrowInverse:
         size = len(self.corner)
         heads, tails = diagonals[:, :size], diagonals[:, size:]
         traces = heads @ np.square(self.corner) @ heads.T
-        if self.coupling is None or self.blocks is None:
+        if self.border is None or self.blocks is None:
             return traces
         grouped = np.flatnonzero(tails.any(axis=1))
+        own = tails[grouped].reshape(len(grouped), *self.blocks.shape[:2])
         folded = []  # C E'S_jE
-        for j in grouped:
-            rooted = self.coupling * np.sqrt(tails[j])[:, None]
-            folded.append(self.corner @ (rooted.T @ rooted))
+        for j, penalty in zip(grouped, own, strict=True):
+            rooted = np.sqrt(penalty)[:, :, None] * self.blocks
+            folded.append(self.corner @ _gram(rooted, self.border))
             mixed = heads @ np.einsum("ij,ji->i", folded[-1], self.corner)
             traces[j] += mixed
             traces[:, j] += mixed
-        own = tails[grouped].reshape(len(grouped), *self.blocks.shape[:2])
-        within = self.blocks * (self.blocks + 2 * self._shared_blocks)
+        within = self.blocks * (self.blocks + 2 * self._shared)
         inner = np.einsum("jla,lab,klb->jk", own, within, own, optimize=own.shape[2] > 1)
         outer = np.array([[np.vdot(a, b.T) for b in folded] for a in folded])
         traces[np.ix_(grouped, grouped)] += inner + outer.reshape(inner.shape)
         return traces
 
     def full(self) -> Array:
-        size = len(self.corner) + (0 if self.coupling is None else len(self.coupling))
-        return self.corner if self.coupling is None else self.times(np.eye(size))
+        if self.border is None:
+            return self.corner
+        return self.times(np.eye(len(self.corner) + len(self.border)))

@@ -17,6 +17,7 @@ from lissom.bases.penalised_bsplines import (
 )
 from lissom.bases.radial import default_order, monomial_powers, monomials
 from lissom.bases.spline import SplineBasis, clamped_knots
+from lissom.data.hashing import hashed, joint_hashes
 from lissom.errors import DataError, FormulaError, warn
 from lissom.records import Array
 from lissom.terms.limits import MOST_BASIS_SIZE, require_columns
@@ -26,6 +27,11 @@ from lissom.terms.training import Training
 # mgcv makes a thin plate basis from all distinct points up to this many, and then from a sample.
 _MOST_CENTRES = 2_000
 _MANY_ROWS = 20_000
+
+
+def most_points(spec: MarginSpec) -> int:
+    """How many distinct points a basis in several variables is learnt from."""
+    return max(2 * _MOST_CENTRES, 8 * (spec.k or 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +209,9 @@ class BasisLearner:
                     "determined. Smooth fewer variables together."
                 )
         centres, masses = points, None
-        enough = max(48, 3 * size) if dimension == 1 else max(200, 4 * size)
+        # With many rows, fewer centres keep X'WX in the cache.
+        on_a_line = 48 if len(self.training) > _MANY_ROWS else 128
+        enough = max(on_a_line, 3 * size) if dimension == 1 else max(200, 4 * size)
         many_rows = len(self.training) > _MANY_ROWS and dimension == 1 and count > 250
         if self._given is None and count > enough and (count > _MOST_CENTRES or many_rows):
             if dimension == 1:
@@ -219,7 +227,7 @@ class BasisLearner:
         return thin_plate.rescaled(basis, factors[: size - polynomials * without_polynomials])
 
     def _points(self) -> tuple[Array, int]:
-        """Distinct points (an even choice of them, if they are very many) and their number."""
+        """Distinct points (a choice of them, if they are very many) and their number."""
         keys = self.spec.keys
         if self._given is not None:
             if len({len(self.knots.get(key, ())) for key in keys}) > 1:
@@ -236,9 +244,10 @@ class BasisLearner:
             position += (self.training.columns[key] - low) * (math.pi**-axis / (high - low))
         order = np.argsort(position)
         rows = order[np.append(True, np.diff(position[order]) != 0)]
-        count, most = len(rows), max(2 * _MOST_CENTRES, 8 * (self.spec.k or 0))
-        if count > most:
-            rows = rows[np.linspace(0, count - 1, most).astype(int)]
+        count, most = len(rows), most_points(self.spec)
+        if count > most:  # by hash, so that data which are read in parts give the same points
+            hashes = joint_hashes(hashed(self.training.columns[key]) for key in keys)[rows]
+            rows = rows[np.sort(np.argpartition(hashes, most)[:most])]
         return np.column_stack([self.training.columns[key][rows] for key in keys]), count
 
 

@@ -138,6 +138,8 @@ def read_smooth(call: Call, table: Table) -> SmoothSpec:
         raise call.keywords["d"].fault(f"d= must add up to the {len(nodes)} variables.")
     count, shapes = len(dimensions), given.values("shape", str)
     given.require_among("shape", shapes, SHAPES)
+    if {*SHAPES[:2]} <= {*shapes} or {*SHAPES[2:]} <= {*shapes}:
+        raise call.keywords["shape"].fault("A smooth cannot have both a shape and its opposite.")
     bs = given.each("bs", str, count, "cr" if tensor else "ps" if shapes else "tp")
     given.require_among("bs", bs, BASES[:-1] if tensor else BASES)
     if shapes and (len(nodes) > 1 or bs[0] in ("cc", "cp", "re", "fs")):

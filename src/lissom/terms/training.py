@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lissom.bases.cubic import telling_ranks
 from lissom.data.columns import Column
 from lissom.data.table import Table, complete_rows
 from lissom.errors import DataError
@@ -48,9 +49,8 @@ def _spread(values: Array, weights: Array) -> Spread:
     if len(distinct) <= SAMPLE_ROWS:
         counts = np.diff(np.flatnonzero(changes), append=len(values)).astype(float)
         return Spread(distinct, distinct, counts, float(ordered.mean()))
-    # Ranks that crowd towards both ends, where the functions are largest.
-    ranks = np.unique(np.round((1 - np.cos(np.linspace(0, np.pi, 512))) / 2 * (len(values) - 1)))
-    return Spread(distinct, ordered[ranks.astype(int)], np.gradient(ranks), float(ordered.mean()))
+    ranks, counts = telling_ranks(len(values), 512)
+    return Spread(distinct, ordered[ranks], counts, float(ordered.mean()))
 
 
 @dataclass(frozen=True, eq=False)
