@@ -1,0 +1,98 @@
+"""The criteria's derivatives against differences, and the fitter's answer against a search."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+
+import lissom
+from benchmarks import robustness
+from lissom.additive import preparation
+from lissom.inference.chi_squares import mixture_tail
+from lissom.terms import marginal_bases
+
+MODELS = [
+    ("y ~ s(x) + te(z, v, k=3)", {}),
+    ("y ~ s(x) + s(z) + g", {"method": "ML", "gamma": 1.3}),
+    ("y ~ s(x) + te(z, v, k=3)", {"method": "GCV"}),
+    ("y ~ s(z) + s(x, id, bs='fs', k=3)", {}),
+    ("event ~ s(x) + s(z)", {"family": "binomial", "method": "GCV"}),
+    ("event ~ s(x) + s(id, bs='re')", {"family": "binomial", "link": "probit"}),
+    ("size ~ s(x) + s(z)", {"family": "gamma", "link": "log", "method": "ML"}),
+    ("count ~ s(x) + s(z)", {"family": "negative_binomial"}),
+    ("claim ~ s(x) + s(z)", {"family": "tweedie"}),
+    (["y ~ s(x) + s(z)", "~ s(v, k=5)"], {"family": "gaussian_ls"}),
+]
+
+
+@pytest.mark.parametrize(("formula", "arguments"), MODELS)
+def test_derivatives_match_differences(mixed, monkeypatch, formula, arguments):
+    seen, conclude = [], preparation.conclude
+    monkeypatch.setattr(preparation, "conclude", lambda *a: seen.append(a[1]) or conclude(*a))
+    lissom.gam(formula, mixed, **arguments)
+    best = seen[0].evaluation
+    x = np.minimum(best.x, 4) + 0.1
+
+    def at(point):
+        return best.criterion.at(best.expansion, point)
+
+    gradient, hessian = at(x).derivatives()
+    for j, step in enumerate(1e-4 * np.eye(len(x))):
+        up, down = at(x + step), at(x - step)
+        assert (up.value - down.value) / 2e-4 == pytest.approx(gradient[j], rel=1e-5, abs=1e-5)
+        slopes = (up.derivatives()[0] - down.derivatives()[0]) / 2e-4
+        assert_allclose(hessian[j], slopes, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("formula", "arguments"), MODELS)
+def test_no_nearby_smoothing_scores_better(mixed, formula, arguments):
+    fit = lissom.gam(formula, mixed, **arguments)
+    for step in np.vstack([np.eye(len(fit.sp)), -np.eye(len(fit.sp))]) * 0.05:
+        other = lissom.gam(formula, mixed, sp=fit.sp * np.exp(step), **arguments)
+        assert (
+            other.solution.criterion
+            > fit.solution.criterion - 1e-7 * abs(fit.solution.criterion) ** 0.25
+        )
+
+
+def test_a_pilot_sample_changes_nothing(monkeypatch):
+    random, n = np.random.default_rng(5), 120_000
+    data = {"x": random.uniform(size=n), "z": random.lognormal(size=n)}
+    data["y"] = random.binomial(1, stats.norm.cdf(np.sin(6 * data["x"]) - np.tanh(data["z"])))
+    piloted = lissom.gam("y ~ s(x) + s(z)", data, family="binomial")
+    monkeypatch.setattr(preparation, "SAMPLE_ROWS", n)
+    plain = lissom.gam("y ~ s(x) + s(z)", data, family="binomial")
+    assert piloted.edf == pytest.approx(plain.edf, abs=1e-3)
+    assert_allclose(piloted.fitted, plain.fitted, atol=1e-4)
+
+
+@pytest.mark.parametrize("draw", ["uniform", "lognormal", "standard_normal"])
+def test_fewer_thin_plate_centres_give_the_fit_of_all(monkeypatch, draw):
+    random = np.random.default_rng(2)
+    x = getattr(random, draw)(size=3_000)
+    data = {"x": x, "y": np.sin(5 * stats.rankdata(x) / len(x)) + random.normal(0, 0.3, len(x))}
+    few = lissom.gam("y ~ s(x)", data)
+    monkeypatch.setattr(marginal_bases, "_MOST_CENTRES", 5_000)
+    every = lissom.gam("y ~ s(x)", data).interval(data)
+    assert np.abs((few.fitted - every["fit"]) / every["se"]).max() < 0.1
+
+
+@pytest.mark.parametrize("first", range(0, 136, 34))
+def test_random_models_converge(first):
+    assert {robustness.outcome(seed) for seed in range(first, first + 34)} == {"converged"}
+
+
+@pytest.mark.parametrize("scale_df", [np.inf, 3, 40, 1e6])
+@pytest.mark.parametrize("statistic", [1e-3, 0.7, 4, 30, 150])
+@pytest.mark.parametrize("count", [1, 2, 7, 400])
+def test_mixture_tail_with_equal_weights(count, statistic, scale_df):
+    exact = stats.chi2(count) if np.isinf(scale_df) else stats.f(count, scale_df, scale=count)
+    got = mixture_tail(2.5 * statistic * count**0.5, np.full(count, 2.5), scale_df)
+    assert got == pytest.approx(exact.sf(statistic * count**0.5), rel=1e-4, abs=1e-250)
+
+
+def test_mixture_tail_with_unequal_weights():
+    wanted = integrate.quad(
+        lambda u: stats.chi2.sf(5 - 0.3 * u * u, 3) * 2 * stats.norm.pdf(u), 0, 9
+    )
+    assert mixture_tail(5, np.array([1, 1, 1, 0.3])) == pytest.approx(wanted[0], rel=1e-6)

@@ -1,0 +1,128 @@
+"""The compiled route, and the grouped one, against plain dense algebra."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lissom
+from lissom.design import layout
+from lissom.linalg.arrow import Arrow
+from lissom.terms import building
+
+TERMS = [
+    "s(x, bs='cr') + s(z, bs='ps') + g",
+    "s(hour, bs='cc') + s(x, bs='ps', m=1) + s(z, bs='ps', m=0) + v + flag",
+    "0 + te(x, z) + s(v, by=w, bs='cr') + g:v",
+    "g + s(x, by=g, bs='cr') + ti(x, v, z, k=3) + s(x, v, k=12)",
+    "s(x, bs='ps', m=3) + s(g, bs='re') + s(id, v, bs='re') + s(z)",
+    "s(x, id, bs='fs', k=6) + s(z, bs='cr') + w",
+]
+
+
+def full(arrow):
+    return arrow.times(np.eye(len(arrow.diagonal())))
+
+
+@pytest.mark.parametrize("terms", TERMS)
+@pytest.mark.parametrize("n_rows", [7, 1_500])
+def test_each_operation_equals_the_dense_result(mixed, terms, n_rows):
+    fit = lissom.gam([f"y ~ {terms}", "~ s(v, bs='cr', k=5) + z + g"], mixed, family="gaussian_ls")
+    model, random = fit.model, np.random.default_rng(0)
+    rows = fit.training_rows.sample().take(slice(n_rows))
+    design = model.design(rows.columns, n_rows) @ model.to_coef(np.eye(model.size))
+    owner = np.zeros(model.size, dtype=int)
+    for placed in model.placed:
+        owner[placed.gamma] = placed.predictor
+    parts = np.array([design * (owner == k) for k in range(2)])
+    matrix = model.matrix(compiled=True)
+    chunk, gamma = matrix.chunk(rows.design), random.normal(size=model.size)
+    v, w = random.normal(size=(2, n_rows)), random.normal(size=(2, 2, n_rows))
+    w[0, 1] = w[1, 0]
+
+    def check(got, wanted):
+        assert_allclose(got, wanted, atol=1e-10 * np.abs(wanted).max())
+
+    check(chunk.times(matrix.raw_vectors(gamma)), parts @ gamma)
+    sums = matrix.zero_gram() | matrix.zero_vector("v")
+    chunk.add_transposed_times(v, sums, "v")
+    check(matrix.vector(sums, "v"), np.einsum("knp,kn->p", parts, v))
+    chunk.add_gram(w, sums)
+    pairs = [(a, b) for a in range(2) for b in range(2)]
+    check(full(matrix.gram(sums)), sum((parts[a].T * w[a, b]) @ parts[b] for a, b in pairs))
+    inverse = fit.solution.inverse
+    wanted = np.einsum("anp,bnp->abn", parts @ inverse.full(), parts)
+    check(chunk.quadratic(matrix.raw_matrices(inverse.pattern())), wanted)
+
+
+@pytest.mark.parametrize("terms", TERMS[:4])
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("event", "binomial")])
+def test_fast_fit_equals_dense_fit_at_fixed_smoothing(mixed, monkeypatch, terms, response, family):
+    def fit(most_dense_cells, sp=None):
+        monkeypatch.setattr(layout, "_MOST_DENSE_CELLS", most_dense_cells)
+        model = lissom.gam(f"{response} ~ {terms}", mixed, family=family, weights="w", sp=sp)
+        return model.sp, model.edf, model.interval(mixed, scale="link")
+
+    sp = np.minimum(fit(np.inf)[0], 1e4)
+    (_, dense_edf, dense), (_, fast_edf, fast) = fit(np.inf, sp), fit(0, sp)
+    assert fast_edf == pytest.approx(dense_edf, abs=1e-8)
+    assert_allclose(fast, dense, atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("term", ["s(id, bs='re')", "s(x, id, bs='fs', k=3)"])
+@pytest.mark.parametrize(("response", "method"), [("y", "REML"), ("y", "ML"), ("event", "REML")])
+def test_grouped_random_effect_equals_the_ungrouped(mixed, monkeypatch, term, response, method):
+    family, formula = (
+        "gaussian" if response == "y" else "binomial",
+        f"{response} ~ s(z) + g + {term}",
+    )
+    grouped = lissom.gam(formula, mixed, family=family, method=method)
+    monkeypatch.setattr(building, "_MOST_UNGROUPED", 10_000)
+    plain = lissom.gam(formula, mixed, family=family, method=method)
+    assert grouped.model.grouped and not plain.model.grouped
+    assert_allclose(grouped.interval(mixed), plain.interval(mixed), atol=1e-5)
+    assert_allclose(grouped.cov, plain.cov, atol=1e-5)
+    ours, theirs = grouped.summary().smooths, plain.summary().smooths
+    assert_allclose(ours["edf"], theirs["edf"], atol=1e-3)
+    assert_allclose(ours["statistic"], theirs["statistic"], rtol=0.02)
+    assert_allclose(np.log(ours["p_value"] + 1e-30), np.log(theirs["p_value"] + 1e-30), rtol=0.1)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_arrow_inverse(width):
+    random, size, count = np.random.default_rng(1), 5, 12
+    roots = random.normal(size=(count, width, width))
+    blocks = roots @ roots.transpose(0, 2, 1)
+    arrow = Arrow(200 * np.eye(size) + 1, random.normal(size=(count * width, size)), blocks)
+    added = random.uniform(1, 2, size + count * width)
+    dense = np.linalg.inv(full(arrow) + np.diag(added))
+    inverse, diagonals = arrow.inverse(added), random.uniform(size=(3, len(added)))
+    diagonals[0, size:] = 0
+    assert_allclose(inverse.full(), dense, atol=1e-12)
+    assert_allclose(inverse.diagonal(), dense.diagonal())
+    assert inverse.log_determinant == pytest.approx(-np.linalg.slogdet(dense)[1])
+    assert_allclose(inverse.pair_traces(diagonals), diagonals @ dense**2 @ diagonals.T)
+
+
+def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
+    random = np.random.default_rng(0)
+    data = {"x": random.uniform(size=150_000), "z": random.exponential(size=150_000)}
+    data["y"] = random.poisson(np.exp(np.sin(5 * data["x"]) + np.tanh(data["z"])))
+    coefficients = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("LISSOM_NUM_THREADS", threads)
+        coefficients.append(lissom.gam("y ~ s(x) + s(z)", data, family="poisson").coef)
+    assert_array_equal(*coefficients)
+
+
+def test_a_small_fit_in_a_plain_script_warns_and_loads_no_numba():
+    script = (
+        "import sys, lissom; lissom.gam('y ~ s(x)', {'x': range(50), 'y': [1, 2, 4, 3, None] * 10})"
+        ".summary(); assert 'numba' not in sys.modules"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "<string>:1: FitWarning: Dropped 10 of 50" in done.stderr
