@@ -67,8 +67,8 @@ class Basis(ABC):
         halves = [np.diff(edges)[:, None] / 2 for edges in self.edges]
         axes = [e[:-1, None] + h * (1 + nodes) for e, h in zip(self.edges, halves, strict=True)]
         points = np.column_stack([grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")])
-        masses = reduce(np.kron, [(half * weights).ravel() for half in halves])
-        return points[:, 0] if len(axes) == 1 else points, masses
+        each: list[Array] = [(half * weights).ravel() for half in halves]
+        return points[:, 0] if len(axes) == 1 else points, reduce(np.kron, each)
 
     def roughness(self, derivative: int = 2) -> Array:
         """Ω with β'Ωβ = ∫ f⁽ᵈ⁾² over the range, summed over the variables. Jumps do not count."""

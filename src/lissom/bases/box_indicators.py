@@ -8,7 +8,6 @@ import numpy as np
 from lissom.bases.elementary import Indicators
 from lissom.bases.inputs import (
     SettingError,
-    finite,
     flag,
     for_each,
     learning_points,
@@ -18,6 +17,7 @@ from lissom.bases.inputs import (
 )
 from lissom.bases.knots import spaced
 from lissom.data.bins import bin_codes, bin_labels, even_breaks
+from lissom.data.columns import read_column
 from lissom.records import Array, record
 
 
@@ -31,11 +31,19 @@ class BoxIndicators(Indicators):
 
     @property
     def edges(self) -> list[Array]:
-        return list(self.breaks)
+        return [_drawn(edges) for edges in self.breaks]
 
     def codes(self, x: Array) -> Array:
         columns = list(x.reshape(len(x), len(self.breaks)).T)
         return np.array(self.owners, dtype=np.int32)[_cells(columns, self.breaks, self.right)]
+
+
+def _drawn(breaks: Array) -> Array:
+    """Finite breaks, in which an endless bin is as wide as the mean of the others."""
+    known = breaks[np.isfinite(breaks)]
+    known = known if len(known) else np.zeros(1)
+    width = np.ptp(known) / max(len(known) - 1, 1) or 1.0
+    return breaks.clip(known[0] - width, known[-1] + width)
 
 
 def _cells(columns: list[Array], breaks: tuple[Array, ...], right: bool) -> Array:
@@ -48,11 +56,8 @@ def _cells(columns: list[Array], breaks: tuple[Array, ...], right: bool) -> Arra
 
 def _breaks(values: Array, ends: Array, bins: Any, spacing: str) -> Array:
     if np.ndim(bins):
-        given = np.unique(finite("bins", [edge for edge in bins if edge not in (-np.inf, np.inf)]))
-        given = np.unique(
-            np.r_[ends[:1][: -np.inf in list(bins)], given, ends[1:][: np.inf in list(bins)]]
-        )
-        if len(given) < 2:
+        given = np.unique(read_column(bins, "bins").numbers())
+        if len(given) < 2 or np.isnan(given).any():
             raise SettingError("The breaks in bins= must hold at least two different numbers.")
         return given
     count = whole("bins", bins, 1)
@@ -70,7 +75,7 @@ def boxes(x: Any, bins: Any = 4, spacing: str = "even", right: bool = True) -> B
     from scipy.spatial import KDTree
 
     columns, right = learning_points(x), flag("right", right)
-    if len(columns) == 1 and np.ndim(bins) == 1 and len(bins) > 1:
+    if len(columns) == 1 and hasattr(bins, "__len__") and len(bins) > 1:
         bins = [bins]
     each = zip(columns, ranges_of(columns), for_each("bins", bins, len(columns)), strict=True)
     breaks = tuple(_breaks(*arguments, spacing) for arguments in each)

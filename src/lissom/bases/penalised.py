@@ -7,7 +7,15 @@ import numpy as np
 
 from lissom.bases import cubic, penalised_bsplines, thin_plate
 from lissom.bases.basis import Basis
-from lissom.bases.inputs import SettingError, finite, flag, learning_points, ranges_of, whole
+from lissom.bases.inputs import (
+    SettingError,
+    finite,
+    flag,
+    learning_points,
+    ranges_of,
+    require_size,
+    whole,
+)
 from lissom.bases.radial import default_order
 from lissom.bases.radial_functions import covering, distinct_rows
 from lissom.bases.regression_splines import MOST_DEGREE
@@ -40,10 +48,9 @@ def cubic_regression(
         ends, k = _ends(values, boundary), whole("k", k, least)
         inside = np.append(values[(values > ends[0]) & (values < ends[1])], ends)
         knots = cubic.spread_knots(distinct_rows([inside], k)[:, 0], k)
-    elif not least <= whole(
-        "the number of knots", len(knots := np.unique(finite("knots", knots))), 0
-    ):
+    elif len(knots := np.unique(finite("knots", knots))) < least:
         raise SettingError(f"This basis needs {least} or more different knots.")
+    require_size(len(knots))
     return cubic.cyclic_cubic(knots) if cyclic else cubic.cubic_regression(knots)
 
 
@@ -52,7 +59,10 @@ def p_spline(
 ) -> SplineBasis:
     """`k` evenly spaced B-splines, penalised by differences of that `order`: "ps" and "cp"."""
     degree, order = whole("degree", degree, 0, MOST_DEGREE), whole("order", order, 0, MOST_DEGREE)
-    k, (low, high) = whole("k", k, max(degree, order) + 1), _ends(*learning_points(x, 1), boundary)
+    k, (low, high) = (
+        whole("k", k, max(degree, order) + 1),
+        _ends(learning_points(x, 1)[0], boundary),
+    )
     if flag("cyclic", cyclic):
         return penalised_bsplines.cyclic_p_spline(np.linspace(low, high, k + 1), degree, order)
     knots = penalised_bsplines.even_knots(low, high, k, degree)

@@ -54,7 +54,7 @@ class RadialBasis(Basis):
     @property
     def edges(self) -> list[Array]:
         cells = np.clip(np.ceil(np.ptp(self.ranges, axis=1) / self.widths), 4, 200).astype(int)
-        return [np.linspace(*ends, n + 1) for ends, n in zip(self.ranges, cells, strict=True)]
+        return [np.linspace(a, b, n + 1) for (a, b), n in zip(self.ranges, cells, strict=True)]
 
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         if derivative > 2:

@@ -39,7 +39,7 @@ class ThinPlateBasis(Basis):
     @property
     def edges(self) -> list[Array]:
         ends = np.array([self.centres.min(axis=0), self.centres.max(axis=0)]) + self.shift
-        return list(np.linspace(*ends, 9).T)
+        return list(np.linspace(ends[0], ends[1], 9).T)
 
     def roughness(self, derivative: int = 2) -> Array:
         """At the spline's own order, the thin plate penalty over all of space."""

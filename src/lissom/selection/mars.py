@@ -1,6 +1,6 @@
 """`lissom.mars`."""
 
-from dataclasses import fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -40,7 +40,7 @@ _MOST_LEVELS = 5_000
 class MarsFit(AdditiveFit):
     """A fit with one term for each set of variables, such as "age" or "age:year"."""
 
-    pruning: tuple[float, ...] = ()
+    pruning: tuple[float, ...] = field(default=(), kw_only=True)
 
     @property
     def gcv_path(self) -> Array:
@@ -164,7 +164,7 @@ def mars(
         source = MemorySource(rows, once=observed.family.is_quadratic)
         problem = pose(built, observed.family, source, rows, Settings())
         fit = assemble(Prepared(specification, observed, built, problem), optimise(problem))
-    own = {field.name: getattr(fit, field.name) for field in fields(fit)}
+    own = {each.name: getattr(fit, each.name) for each in fields(fit)}
     return MarsFit(
         **own | {"selected_by": "MARS", "pruning": tuple((gcv * rows.w.mean()).tolist())}
     )

@@ -46,7 +46,8 @@ class Grid:
     @classmethod
     def empty(cls, variables: list[int], size: int, n_rows: int) -> "Grid":
         knots, rows = (len(variables), size), (len(variables), n_rows)
-        return cls(variables, *np.zeros((2, *knots)), np.empty(rows, np.uint16), np.zeros(rows))
+        bins = np.empty(rows, np.uint16)
+        return cls(variables, np.zeros(knots), np.zeros(knots), bins, np.zeros(rows))
 
     def place(self, position: int, x: Array, knots: Array) -> None:
         """The knots rise from the lowest x to the highest."""

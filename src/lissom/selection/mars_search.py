@@ -1,10 +1,10 @@
 """The forward and backward passes of MARS (Friedman 1991, algorithms 2 and 3)."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from lissom.bases.hinges import Hinge
 from lissom.parallel import map_threads
@@ -58,9 +58,9 @@ class Search:
         self.ordered: dict[int, Array] = {}
         self._add_column({}, self.root)
 
-    def _each(self, function: object, items: Sequence[object]) -> list:
+    def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         threaded = self.n_rows * len(self.xs) > _LEAST_THREADED
-        return list((map_threads if threaded else map)(function, items))  # type: ignore
+        return map_threads(function, items) if threaded else [function(item) for item in items]
 
     def _grids(self) -> list[Grid]:
         numeric = [v for v, count in enumerate(self.n_levels) if not count]
@@ -180,6 +180,6 @@ class Search:
             weakest = 1 + int(losses[1:].argmin())
             rss += losses[weakest]
             del kept[weakest]
-            joined = np.linalg.qr(np.delete(joined, weakest, axis=1), mode="r")[:-1]
+            joined = qr(np.delete(joined, weakest, axis=1), mode="r")[0][:-1]
         gcv = np.array(scores[::-1])
         return [self.functions[j] for j in path[::-1][gcv.argmin()]], gcv * self.unit**2
