@@ -117,9 +117,12 @@ def loess(
     return fit._knowing(_rows=rows, _linear_surface=linear, _surface=surface)
 
 
-def loess_smoother(x: Array, span: float, degree: int, exact: bool = False) -> LocalSmoother:
+def loess_smoother(
+    x: Array, span: float, degree: int, exact: bool = False, scaled: bool = True
+) -> LocalSmoother:
     """Loess on fixed, complete covariates (n, d), for backfitting: call its `fit(y, weights)`."""
-    degree, scales = _checked_shape(x.shape[1], degree), _trimmed_scales(x)
+    degree = _checked_shape(x.shape[1], degree)
+    scales = _trimmed_scales(x) if scaled else same_scales(x)
     neighborhood = _span_neighborhood(checked_positive("span", span), len(x))
     return LocalSmoother(Sites.of(x / scales), scales, neighborhood, degree, exact)
 

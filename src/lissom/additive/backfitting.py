@@ -1,0 +1,199 @@
+"""Models with `lo()` terms, by modified backfitting and local scoring.
+
+Each round fits all other terms, with each local term's polynomial part, while the local curves
+are offsets; then it smooths each curve's partial working residuals (Hastie and Tibshirani 1990,
+sections 5.4 and 6.3).
+"""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lissom.additive.local_fit import BackfittedFit
+from lissom.additive.local_terms import LocalCurve, LocalTerm
+from lissom.additive.observed import SAMPLE_ROWS, Observed
+from lissom.additive.preparation import (
+    Prepared,
+    Settings,
+    aliasing_notes,
+    assemble,
+    pose,
+    prepare,
+)
+from lissom.design.rows import MemorySource, Rows
+from lissom.errors import DataError
+from lissom.families import Quantile
+from lissom.fitting.fitter import Optimum, optimise
+from lissom.fitting.likelihood import Point
+from lissom.fitting.null_model import null_deviance
+from lissom.fitting.shapes import hold_shapes
+from lissom.fitting.solution import Solution
+from lissom.fitting.start import Problem
+from lissom.parallel import row_slices
+from lissom.records import Array
+from lissom.terms.model import Model
+from lissom.terms.specification import Specification
+from lissom.terms.term import Term
+
+_MOST_ROUNDS = 100
+_MEMORY = 6
+# The curves' weighted squared change, in noise variances. The fitter's own tolerance, or an
+# interpolated surface, may keep it above the first figure; then it is enough that it stalls.
+_SETTLED = 1e-13
+_STALLED = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    """The other terms' fit beside the curves' `values` (terms, n), and the curves that follow."""
+
+    problem: Problem
+    optimum: Optimum
+    values: Array
+    curves: list[LocalCurve]
+    following: Array
+    change: float
+
+
+def backfit(
+    specification: Specification, observed: Observed, rows: Rows, settings: Settings
+) -> BackfittedFit:
+    formula, family = specification.formulas[0], observed.family
+    if family.n_predictors > 1 or isinstance(family, Quantile):
+        raise DataError(f"lo() cannot be used with the {family.name} family. Use s().")
+    if not formula.intercept:
+        raise formula.local[0].fault("lo() is centred, so the model needs its intercept.")
+    local = [LocalTerm.of(call, observed.training) for call in formula.local]
+    if len({frozenset(each.keys) for each in local}) < len(local):
+        raise formula.local[-1].fault("Two lo() terms have the same variables. Keep one.")
+    source = MemorySource(rows)
+    others = replace(specification, formulas=(replace(formula, local=()),))
+    built = prepare(others, observed, source, rows, settings).built
+    variables = {n.text: observed.training.variables[n.text] for n in specification.covariates}
+    base = replace(built.model, variables=variables)
+    built = replace(built, model=_with_terms(base, [each.term() for each in local]))
+    prepared = Prepared(specification, observed, built, pose(built, family, source, rows, settings))
+
+    current = first = _round(prepared, local, rows, np.zeros((len(local), len(rows))), None)
+    history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    converged = False
+    for _ in range(_MOST_ROUNDS):
+        history.append((current.following, current.following - current.values))
+        reached = _round(prepared, local, rows, _extrapolated(history), current.optimum)
+        if not reached.change < 2 * current.change and len(history) > 1:
+            history.clear()
+            reached = _round(prepared, local, rows, current.following, current.optimum)
+        enough = _STALLED
+        if any(curve.surface.is_interpolated for curve in reached.curves):
+            enough += 1e-7 * len(rows)
+        converged = reached.change < _SETTLED or 0.7 * current.change < reached.change < enough
+        current = reached
+        if converged:
+            break
+    optimum = replace(current.optimum, converged=current.optimum.converged and converged)
+    fit = assemble(replace(prepared, problem=current.problem), optimum)
+    fitted = [
+        each.term(replace(each.basis, curve=curve))
+        for each, curve in zip(local, current.curves, strict=True)
+    ]
+    model = _with_terms(base, fitted)
+    solution = _with_curves(fit.solution, model, current.curves, family.has_scale)
+    notes = [note for note in fit.notes if note not in aliasing_notes(fit.model, fit.solution)]
+    return fit.extended(
+        BackfittedFit,
+        model=model,
+        solution=replace(solution, null_deviance=null_deviance(first.problem, first.optimum)),
+        notes=(*notes, *aliasing_notes(model, solution)),
+        curve_gains=_gains(prepared, rows, current, fit.solution),
+        curve_dfs=np.array([len(c.x) - c.surface.residual_df() - 1 for c in current.curves]),
+    )
+
+
+def _with_terms(model: Model, terms: list[Term]) -> Model:
+    (predictor,) = model.predictors
+    return replace(model, predictors=(replace(predictor, terms=(*predictor.terms, *terms)),))
+
+
+def _offset_by(problem: Problem, rows: Rows, offset: Array) -> tuple[Problem, Rows]:
+    rows = replace(rows, offsets=offset[None] + (0 if rows.offsets is None else rows.offsets))
+    source = MemorySource(rows, once=problem.likelihood.family.is_quadratic)
+    likelihood = replace(problem.likelihood, source=source)
+    return replace(problem, likelihood=likelihood, sample=rows.strided(SAMPLE_ROWS)), rows
+
+
+def _round(
+    prepared: Prepared, local: list[LocalTerm], rows: Rows, values: Array, earlier: Optimum | None
+) -> _Round:
+    problem, rows = _offset_by(prepared.problem, rows, values.sum(axis=0))
+    family, matrix = problem.likelihood.family, problem.likelihood.matrix
+    optimum = optimise(problem, earlier.evaluation if earlier else None)
+    point = optimum.evaluation.point
+    if (inequalities := prepared.problem.inequalities) is not None:
+        point = hold_shapes(optimum, inequalities)[0]
+    raw = matrix.raw_vectors(point.gamma)
+    chunks = [rows.take(own) for own in row_slices(len(rows), matrix.demands.chunk_rows)]
+    eta = np.hstack([matrix.chunk(chunk.design).times(raw, chunk.offsets) for chunk in chunks])
+    arguments = rows.y, eta, rows.w, point.theta
+    weights = family.expected_hessian(*arguments)[0, 0]
+    weights = np.maximum(weights, 1e-12 * weights.max())
+    residuals = -family.loss(*arguments).gradient[0] / weights
+    noise = weights @ residuals**2 / len(rows) + 1e-14 * (weights @ eta[0] ** 2) / len(rows)
+    curves, following = [], np.empty_like(values)
+    for j, term in enumerate(local):
+        curve, following[j] = term.smooth(residuals + values[j], weights)
+        residuals = residuals + values[j] - following[j]
+        curves.append(curve)
+    unit = noise + 1e-300 if family.has_scale else 1.0
+    change = float(((following - values) ** 2 @ weights).sum() / unit)
+    return _Round(problem, optimum, values, curves, following, change)
+
+
+def _extrapolated(history: deque[tuple[Array, Array]]) -> Array:
+    """The mix of recent results whose moves cancel best (Anderson 1965).
+
+    Plain backfitting crawls where covariates are strongly related.
+    """
+    *earlier, (result, move) = history
+    if not earlier:
+        return result
+    changes = np.array([(move - each).ravel() for _, each in earlier])
+    shares = np.linalg.lstsq(changes @ changes.T, changes @ move.ravel(), rcond=1e-12)[0]
+    return result - sum(s * (result - own) for s, (own, _) in zip(shares, earlier, strict=True))
+
+
+def _with_curves(
+    solution: Solution, model: Model, curves: list[LocalCurve], has_scale: bool
+) -> Solution:
+    """Brings each term's last two columns to life: see `LocalBasis`."""
+    at_errors = np.array([placed.gamma.stop - 1 for placed in model.placed[-len(curves) :]])
+    gamma, edf, corner = solution.gamma.copy(), solution.edf.copy(), solution.inverse.corner.copy()
+    gamma[at_errors - 1], corner[at_errors, at_errors] = 1, 1
+    for place, curve in zip(at_errors - 1, curves, strict=True):
+        in_trend = np.linalg.matrix_rank(curve.trend_inverse, hermitian=True)
+        edf[place] = max(curve.surface.trace() - in_trend, 0)
+    spare, scale = solution.n_obs - edf.sum(), solution.scale
+    if has_scale:
+        scale = scale * solution.residual_df / spare if spare > 1e-6 else np.nan
+    return replace(
+        solution,
+        gamma=gamma,
+        edf=edf,
+        inverse=replace(solution.inverse, corner=corner),
+        aliased=np.setdiff1d(solution.aliased, [*at_errors, *(at_errors - 1)]),
+        scale=float(scale),
+    )
+
+
+def _gains(prepared: Prepared, rows: Rows, last: _Round, solution: Solution) -> Array:
+    """The deviance's rise without each curve, after one Newton step in the other terms."""
+    point, total = Point(solution.gamma, solution.theta), last.values.sum(axis=0)
+
+    def best_loss(offset: Array) -> float:
+        likelihood = _offset_by(prepared.problem, rows, offset)[0].likelihood
+        expansion = likelihood.expand(point, "expected")
+        slope = expansion.gradient[: len(solution.gamma)] + solution.penalty * solution.gamma
+        return float(expansion.loss - slope @ solution.inverse.times(slope) / 2)
+
+    with_all = best_loss(total)
+    return np.array([2 * (best_loss(total - own) - with_all) for own in last.values]).clip(0)

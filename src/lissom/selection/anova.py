@@ -1,0 +1,121 @@
+"""`lissom.anova`."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lissom.additive.fit import AdditiveFit
+from lissom.data.table import make_table
+from lissom.errors import DataError, warn
+from lissom.inference.chi_squares import chi_square_tail
+from lissom.inference.sp_uncertainty import corrected_edf
+
+_ROWS_TO_CHECK = 2_000
+
+
+def anova(*fits: Any) -> Any:
+    """Compare nested fits of `gam`, each with the one before it, as R's `anova` does.
+
+    The table has each `model`'s `residual_df` and `deviance`, the falls in those (`df` and
+    `deviance_change`), a `statistic` and its `p_value`. The statistic is F, on the scale of the
+    largest model, where the scale is estimated, and chi-squared otherwise.
+    """
+    fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
+    _require_comparable(fits)
+    family = fits[0].family
+    spare = np.array([fit.n_obs - _test_df(fit) for fit in fits])
+    # Deviances are in different units if each fit has its own θ, or models the scale.
+    by_likelihood = bool(family.n_parameters) or (family.n_predictors > 1)
+    misfit = np.array([-2 * fit.log_likelihood if by_likelihood else fit.deviance for fit in fits])
+    df, change = -np.diff(spare, prepend=np.nan), -np.diff(misfit, prepend=np.nan)
+    largest = fits[int(spare.argmin())]
+    has_scale = family.has_scale and not by_likelihood
+    scale, scale_df = (largest.scale, spare.min()) if has_scale else (1.0, np.inf)
+    statistic, p_value = np.full((2, len(fits)), np.nan)
+    if any(fit.selected_by for fit in fits):
+        warn(
+            "A model was chosen from these same data, so no tests are shown: they would flatter it."
+        )
+    else:
+        for j, pair in enumerate(pairwise(fits), start=1):
+            if not _is_nested(*(pair if df[j] >= 0 else pair[::-1])):
+                warn(
+                    f"Models {j} and {j + 1} are not nested, so their test is rough. Compare AICs."
+                )
+            fall = change[j] * np.sign(df[j])
+            if abs(df[j]) > 1e-6 and fall > -1e-10 * abs(misfit[j]) and scale > 0:
+                statistic[j] = max(fall, 0) / scale / (abs(df[j]) if has_scale else 1)
+                p_value[j] = chi_square_tail(max(fall, 0) / scale, abs(df[j]), scale_df)
+    columns = {
+        "model": ["; ".join(" ".join(text.split()) for text in fit.formulas) for fit in fits],
+        "residual_df": spare,
+        "deviance": misfit,
+        "df": df,
+        "deviance_change": change,
+        "statistic": statistic,
+        "p_value": p_value,
+    }
+    return make_table(columns, fits[0].library)
+
+
+def _test_df(fit: AdditiveFit) -> float:
+    """tr(2F - FF), with what the choice of smoothness adds (Wood, Pya and Säfken 2016)."""
+    from lissom.inference.smooth_tests import alternative_edf
+
+    solution = fit.solution
+    if not len(solution.sp):
+        return fit.edf
+    whole = slice(0, len(solution.gamma))
+    in_gamma = 1 - solution.penalty * solution.inverse.diagonal()
+    in_gamma[solution.aliased] = 0
+    rank = alternative_edf(solution, [whole])[0] + fit.edf - in_gamma.sum()
+    return float(rank + corrected_edf(solution, fit.covariances.correction) - fit.edf)
+
+
+def _require_comparable(fits: tuple[Any, ...]) -> None:
+    for fit in fits:
+        if not isinstance(fit, AdditiveFit):
+            raise DataError(f"anova compares fits of lissom.gam, not a {type(fit).__name__}.")
+    if len(fits) < 2:
+        raise DataError("anova needs two or more fits. For one fit's terms, see fit.summary().")
+    first = fits[0]
+    for number, fit in enumerate(fits[1:], start=2):
+        families = [f"{each.family.name} ({each.family.link_name} link)" for each in (first, fit)]
+        for what, own, other, remedy in [
+            ("responses", first.response.label, fit.response.label, "one response"),
+            ("families", *families, "one family"),
+            ("numbers of rows", first.n_obs, fit.n_obs, "the rows that are complete for all"),
+        ]:
+            if own != other:
+                raise DataError(
+                    f"Models 1 and {number} have different {what}: {own} and {other}. "
+                    f"Fit them with {remedy}."
+                )
+        if first.rows and fit.rows:
+            ours, theirs = first.rows.sample(), fit.rows.sample()
+            if len(ours) == len(theirs) == first.n_obs and not np.allclose(
+                np.sort([ours.y, ours.w]), np.sort([theirs.y, theirs.w]), rtol=1e-9, atol=0
+            ):
+                raise DataError(
+                    f"Models 1 and {number} have different rows or weights. Fit them to the same."
+                )
+
+
+def _is_nested(smaller: AdditiveFit, larger: AdditiveFit) -> bool:
+    """Whether one fit lies in the span of the other's columns; true where that cannot be told."""
+    if not (smaller.rows and larger.rows) or larger.family.n_predictors > 1:
+        return True
+    terms = [each.term for fit in (smaller, larger) for each in fit.model.placed]
+    ours, theirs = smaller.rows.sample(), larger.rows.sample()
+    if any(term.kind != "parametric" for term in terms) or not np.array_equal(ours.y, theirs.y):
+        return True
+    some = slice(None, None, len(ours) // _ROWS_TO_CHECK + 1)
+    ours, theirs = ours.take(some), theirs.take(some)
+    model = larger.model
+    columns = model.design(theirs.columns, len(theirs)) @ model.to_coef(np.eye(model.size))
+    columns /= np.linalg.norm(columns, axis=0).clip(1e-300)
+    gap = (smaller.link_at(ours.columns, len(ours)) - larger.link_at(theirs.columns, len(ours)))[0]
+    left = gap - columns @ np.linalg.lstsq(columns, gap)[0]
+    size = np.linalg.norm(larger.link_at(theirs.columns, len(ours)))
+    return bool(np.linalg.norm(left) <= 1e-4 * np.linalg.norm(gap) + 1e-9 * size)

@@ -1,0 +1,143 @@
+"""A model's deviance as a quadratic in the coefficients of its standardised columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from lissom.design.rows import MemorySource, Rows
+from lissom.errors import DataError
+from lissom.families import resolve_family
+from lissom.fitting.likelihood import Likelihood, Point
+from lissom.records import Array
+from lissom.selection.candidates import Candidates
+from lissom.selection.folds import Folds
+
+_MOST_FOLDS = 1_000
+_MOST_BYTES = 2 * 2**30
+# A column whose variance is below this share of its mean square is constant but for rounding.
+_CONSTANT = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """With r the working residuals at the coefficients `centre`, `matrix` is [X r]' W [X r]."""
+
+    centre: Array
+    matrix: Array
+    weight: float
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.centre, self.matrix + other.matrix, self.weight + other.weight)
+
+    def __sub__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.centre, self.matrix - other.matrix, self.weight - other.weight)
+
+    @property
+    def gram(self) -> Array:
+        return self.matrix[:-1, :-1]
+
+    def deviance(self, coefficients: Array) -> Any:
+        """At one vector of coefficients, or at each row of several."""
+        step = coefficients - self.centre
+        rise = np.sum(step * (step @ self.gram - 2 * self.matrix[-1, :-1]), axis=-1)
+        return np.maximum(self.matrix[-1, -1] + rise, 0.0)
+
+
+def _augmented(likelihood: Likelihood, gamma: Array) -> Array:
+    expansion = likelihood.expand(Point(gamma, np.zeros(0)), "expected")
+    pull = -expansion.gradient[:, None]
+    return np.block([[expansion.hessian.corner, pull], [pull.T, 2 * expansion.loss]])
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows. `to_gamma` turns standardised coefficients into the model's γ."""
+
+    likelihood: Likelihood
+    weight: float
+    to_gamma: Array
+
+    def at(self, coefficients: Array) -> Quadratic:
+        """One pass over the rows."""
+        matrix = _augmented(self.likelihood, self.to_gamma @ coefficients)
+        return self.standardised(matrix, coefficients)
+
+    def deviance(self, path: Array) -> Array:
+        """At each row of coefficients, exactly."""
+        return np.array([self.at(coefficients).matrix[-1, -1] for coefficients in path])
+
+    def standardised(self, matrix: Array, centre: Array) -> Quadratic:
+        if np.isfinite(matrix[-1, -1]):
+            matrix[:-1] = self.to_gamma.T @ matrix[:-1]
+            matrix[:, :-1] = matrix[:, :-1] @ self.to_gamma
+        return Quadratic(centre, matrix, self.weight)
+
+    def on(self, rows: Rows) -> "Part":
+        likelihood = replace(self.likelihood, source=MemorySource(rows))
+        return Part(likelihood, float(rows.w.sum()), self.to_gamma)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossProducts:
+    """Columns have weighted variance 1 and, beside an intercept, mean 0. A constant one is zero.
+
+    `first` has a quadratic for each of `parts`, the folds, about the model with no slopes.
+    `per_unit` turns a standardised slope into the model's coefficient.
+    """
+
+    parts: list[Part]
+    first: list[Quadratic]
+    per_unit: Array
+
+    @classmethod
+    def of(cls, plain: Candidates, folds: Folds | None) -> "CrossProducts":
+        model, rows, family = plain.model, plain.rows, plain.observed.family
+        if folds and (folds.count > _MOST_FOLDS or 8 * folds.count * model.size**2 > _MOST_BYTES):
+            raise DataError(
+                f"{folds.count:,} folds of {model.size:,} columns are too many: the most are "
+                f"{_MOST_FOLDS:,} folds and {_MOST_BYTES / 2**30:g} GB. Give fewer folds."
+            )
+        problem = plain.whole()
+        gamma, gaussian = problem.constant_point().gamma, resolve_family("gaussian", None)
+        shares = [rows.take(own) for own in folds.members] if folds else [rows]
+        sources = [MemorySource(share, once=family.is_quadratic) for share in shares]
+        likelihoods = [replace(problem.likelihood, source=source) for source in sources]
+        squares = [_augmented(replace(each, family=gaussian), gamma) for each in likelihoods]
+        total = sum(squares[1:], squares[0])
+        if not np.isfinite(total).all():
+            raise DataError(
+                "Some values are too large to fit. Rescale the response and covariates."
+            )
+        to_coef = model.to_coef(np.eye(model.size))
+        to_gamma, per_unit = _standardise(total[:-1, :-1], to_coef, rows, plain.has_intercept)
+        start = to_coef[0, 0] * gamma
+        each = zip(likelihoods, shares, strict=True)
+        parts = [Part(likelihood, float(own.w.sum()), to_gamma) for likelihood, own in each]
+        first = [
+            part.standardised(square, start) if family.is_quadratic else part.at(start)
+            for part, square in zip(parts, squares, strict=True)
+        ]
+        return cls(parts, first, per_unit)
+
+    @cached_property
+    def total(self) -> Quadratic:
+        return sum(self.first[1:], self.first[0])
+
+
+def _standardise(gram: Array, to_coef: Array, rows: Rows, centred: bool) -> tuple[Array, Array]:
+    """Centring is done in γ, where it loses no digits however far a column lies from zero."""
+    to_gamma = solve_triangular(to_coef, np.eye(len(gram)))
+    slopes = slice(int(centred), None)
+    own, spread = to_gamma[slopes, slopes], gram[slopes, slopes]
+    if centred:
+        means = gram[0, 1:] / gram[0, 0]
+        spread = spread - np.outer(means, gram[0, 1:])
+        to_gamma[0, 1:] = -means @ own
+    squares = np.einsum("ij,ij->j", own, spread @ own)
+    varies = squares > _CONSTANT * (gram.diagonal()[slopes] @ own**2)
+    per_unit = np.ones(len(gram))
+    per_unit[slopes] = np.sqrt(rows.w.sum() / np.where(varies, squares, np.inf))
+    return to_gamma * per_unit, per_unit

@@ -1,0 +1,157 @@
+"""Penalised coefficients along a path (Friedman, Hastie and Tibshirani 2010).
+
+The objective is deviance / (2 Σ w) + l1 ‖b‖₁ + l2 ‖b‖² / 2 over the standardised slopes b.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lissom.records import Array
+from lissom.selection.cross_products import Quadratic
+
+_MOST_ROUNDS = 200
+_SWEEPS = 30
+_MOST_NEWTON_STEPS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A quadratic with its first `n_free` (0 or 1) coefficients, the intercept, at their best."""
+
+    quadratic: Quadratic
+    n_free: int
+
+    @cached_property
+    def _normal_equations(self) -> tuple[Array, Array]:
+        matrix = self.quadratic.matrix / self.quadratic.weight
+        if self.n_free:
+            matrix = matrix[1:, 1:] - np.outer(matrix[0, 1:] / matrix[0, 0], matrix[0, 1:])
+        gram = np.ascontiguousarray(matrix[:-1, :-1])
+        empty = gram.diagonal() < 1e-12 * gram.diagonal().max(initial=0)
+        gram[empty], gram[:, empty] = 0, 0
+        return gram, (matrix[-1, :-1] + gram @ self.quadratic.centre[self.n_free :]) * ~empty
+
+    @property
+    def gram(self) -> Array:
+        return self._normal_equations[0]
+
+    @property
+    def pull(self) -> Array:
+        return self._normal_equations[1]
+
+    @cached_property
+    def _modes(self) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(self.gram)
+        real = values > 1e-14 * values.max(initial=0)
+        return values[real], vectors[:, real]
+
+    def minimum(self, l1: float, l2: float, start: Array) -> tuple[Array, bool]:
+        """The coefficients, and whether they meet the conditions of an optimum."""
+        centre, matrix = self.quadratic.centre, self.quadratic.matrix
+        if l1:
+            slopes, solved = _lasso(self.gram, self.pull, l1, l2, start[self.n_free :].copy())
+        else:
+            values, vectors = self._modes
+            slopes, solved = vectors @ (self.pull @ vectors / (values + l2)), True
+        if not self.n_free:
+            return slopes, solved
+        shift = (matrix[0, -1] - matrix[0, 1:-1] @ (slopes - centre[1:])) / matrix[0, 0]
+        return np.concatenate([[centre[0] + shift], slopes]), solved
+
+
+def _lasso(gram: Array, pull: Array, l1: float, l2: float, slopes: Array) -> tuple[Array, bool]:
+    """scikit-learn's coordinate descent finds the signs, and a linear solve the last digits.
+
+    Descent alone crawls where columns are as alike as those of a truncated power basis.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import enet_path
+
+    slack = 1e-8 * l1 + 1e-12 * np.abs(pull).max(initial=0)
+    for _ in range(_MOST_ROUNDS):
+        _polish(gram, pull, l1, l2, slopes)
+        force = pull - gram @ slopes - l2 * slopes
+        excess = np.where(slopes, np.abs(force - l1 * np.sign(slopes)), np.abs(force) - l1)
+        if excess.max(initial=0) <= slack:
+            return slopes, True
+        unit = np.abs(pull).max()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            # Given the Gram matrix, it reads only the shape of X and the length of y.
+            found = enet_path(
+                np.empty((1, len(pull)), order="F"),
+                np.ones(1),
+                l1_ratio=l1 / unit / (l1 / unit + l2),
+                alphas=[l1 / unit + l2],
+                precompute=gram,
+                Xy=pull / unit,
+                coef_init=slopes / unit,
+                check_input=False,
+                max_iter=_SWEEPS,
+                tol=0.0,
+                do_screening=False,
+            )
+        slopes = found[1][:, 0] * unit
+    return slopes, False
+
+
+def _polish(gram: Array, pull: Array, l1: float, l2: float, slopes: Array) -> None:
+    """Moves to the optimum for the present signs, dropping each slope that meets zero on the way."""
+    while len(active := np.flatnonzero(slopes)):
+        own, block = slopes[active], gram.take(active, 0).take(active, 1)
+        force = pull[active] - block @ own - l2 * own - l1 * np.sign(own)
+        block.flat[:: len(active) + 1] += l2 + 1e-13 * block.diagonal().max()
+        _, step, failed = lapack.dposv(block, force)
+        if failed:
+            return
+        reach = -step / own
+        first = reach.argmax()
+        slopes[active] += step / max(reach[first], 1)
+        if reach[first] < 1:
+            return
+        slopes[active[first]] = 0
+
+
+@dataclass(eq=False)
+class Descent:
+    """Follows the optimum as the penalty changes, by proximal Newton steps.
+
+    `expand` makes a pass over the rows; it is None where the one quadratic is exact.
+    """
+
+    profile: Profile
+    expand: Callable[[Array], Quadratic] | None
+
+    def __post_init__(self) -> None:
+        self.coefficients = self.profile.quadratic.centre
+        self.converged = True
+
+    def solve(self, l1: float, l2: float, tolerance: float = 1e-5) -> Array:
+        """The last step promises less than `tolerance` of the deviance, and is left untried."""
+        n_free = self.profile.n_free
+
+        def objective(quadratic: Quadratic) -> float:
+            slopes = quadratic.centre[n_free:]
+            penalty = l1 * np.abs(slopes).sum() + l2 * slopes @ slopes / 2
+            return float(quadratic.matrix[-1, -1] / (2 * quadratic.weight) + penalty)
+
+        for _ in range(_MOST_NEWTON_STEPS):
+            base = self.profile.quadratic
+            self.coefficients, self.converged = self.profile.minimum(l1, l2, self.coefficients)
+            step = self.coefficients - base.centre
+            if not self.expand or step @ base.gram @ step <= tolerance * base.matrix[-1, -1]:
+                return self.coefficients
+            for halvings in range(30):
+                trial = self.expand(base.centre + step / 2**halvings)
+                if objective(trial) <= objective(base) * (1 + 1e-13):
+                    self.profile = Profile(trial, n_free)
+                    break
+            else:
+                break
+        self.coefficients, self.converged = self.profile.quadratic.centre, False
+        return self.coefficients

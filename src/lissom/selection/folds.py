@@ -1,0 +1,120 @@
+"""Cross-validation's folds, its scores, and the choice among them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from lissom.additive.observed import Observed
+from lissom.data.table import Table
+from lissom.design.rows import Rows
+from lissom.errors import DataError
+from lissom.families import Family, Quantile
+from lissom.records import Array
+
+RULES = ("min", "1se")
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """`labels` numbers the fold of each row that has weight."""
+
+    labels: Array
+    count: int
+
+    @property
+    def are_single_rows(self) -> bool:
+        return self.count == len(self.labels)
+
+    @property
+    def name(self) -> str:
+        kind = "leave-one-out" if self.are_single_rows else f"{self.count}-fold"
+        return f"{kind} cross-validation"
+
+    @cached_property
+    def members(self) -> list[Array]:
+        order = np.argsort(self.labels.astype(np.min_scalar_type(self.count)), kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
+
+    def scores(self, totals: Array, weights: Array) -> tuple[Array, Array]:
+        """The mean error and its standard error, from each fold's total (..., folds)."""
+        sizes = np.bincount(self.labels, weights)
+        mean = totals.sum(axis=-1) / sizes.sum()
+        spread = (totals / sizes - mean[..., None]) ** 2 @ sizes / sizes.sum()
+        return mean, np.sqrt(spread / (self.count - 1))
+
+
+def make_folds(observed: Observed, table: Table, folds: Any, groups: Any, seed: int) -> Folds:
+    """Rows, or whole groups, are dealt at random into folds of equal size."""
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise DataError(f"seed={seed!r} must be a whole number, at least 0.")
+    if groups is None:
+        n_units, what, codes = len(observed.rows), "rows", None
+    else:
+        column = table.column_or_values(groups, "groups")
+        column = column if observed.positions is None else column.take(observed.positions)
+        if column.missing() is not None:
+            raise DataError(f"The groups {column.name!r} have missing values. Give each row one.")
+        codes = np.unique(column.values, return_inverse=True)[1]
+        n_units, what = int(codes.max()) + 1, "groups"
+    each_alone = isinstance(folds, str) and folds == "loo"
+    count = n_units if each_alone else folds
+    if not isinstance(count, Integral) or not 2 <= int(count) <= n_units:
+        raise DataError(
+            f"folds={folds!r} cannot be used on {n_units:,} {what}. Give a whole number from 2 to "
+            f'the number of {what}, or "loo"; for folds of your own, use groups= with folds="loo".'
+        )
+    labels = np.arange(n_units)
+    if count < n_units:
+        dealt = np.random.default_rng(seed).permutation(n_units) % int(count)
+        labels[_canonical_order(observed) if codes is None else slice(None)] = dealt
+    return Folds(labels if codes is None else labels[codes], int(count))
+
+
+def _canonical_order(observed: Observed) -> Array:
+    """An order of the rows that their order in the table, units and level names do not change."""
+    rows, variables = observed.rows, observed.training.variables
+    order = np.argsort(rows.y)
+    if np.diff(rows.y[order]).all():
+        return order
+    key = np.zeros(len(rows))
+    columns = [(rows.y, False), (rows.w, False)]
+    columns += [(values, bool(variables[name].levels)) for name, values in rows.columns.items()]
+    for position, (values, is_factor) in enumerate(columns):
+        if is_factor:  # a level is known by its size and its responses
+            counts = np.bincount(values)
+            values = (counts + np.bincount(values, key) / (1 + key.sum()))[values]
+        low, high = values.min(), values.max()
+        if high > low:
+            key += (values - low) * (np.log(position + np.e) / (high - low))
+    return np.argsort(key)
+
+
+def held_out_error(family: Family, rows: Rows, eta: Array, theta: Array, scale: float) -> float:
+    """The deviance or, where a fit sets the deviance's own scale, twice the negative likelihood.
+
+    For a quantile it is the pinball loss.
+    """
+    if isinstance(family, Quantile):
+        above = rows.y - family.mean(eta, theta)
+        return float(rows.w @ (above * (family.q - (above < 0))))
+    if not family.n_parameters and (family.n_predictors == 1 or family.categorical):
+        return float(family.deviance(rows.y, eta, rows.w, theta).sum())
+    rest = family.normaliser(rows.y, rows.w, float(np.log(scale)), theta).value
+    return 2 * (family.loss(rows.y, eta, rows.w, theta).value / scale + rest)
+
+
+def error_name(family: Family) -> str:
+    if isinstance(family, Quantile):
+        return "Cross-validated pinball loss"
+    return "Cross-validated " + ("mean squared error" if family.is_quadratic else "deviance")
+
+
+def choose(scores: Array, errors: Array, complexity: Array, rule: str) -> int:
+    """The lowest score or, by the rule "1se", the simplest within a standard error of it."""
+    best = int(np.nanargmin(scores))
+    allowed = scores[best] + (errors[best] if rule == "1se" else 1e-10 * abs(scores[best]))
+    near = np.flatnonzero(scores <= allowed)
+    return int(near[np.lexsort((scores[near], complexity[near].round(6)))[0]])

@@ -1,0 +1,175 @@
+"""`lissom.tune`."""
+
+import itertools
+import math
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lissom.additive.gam import gam
+from lissom.additive.observed import nodes_of, observe
+from lissom.data.columns import Column
+from lissom.data.table import Table, rows_to_fit
+from lissom.errors import DataError, FitWarning, FormulaError, require_choice, suggestion, warn
+from lissom.formula.syntax import Literal
+from lissom.parallel import serial_blas
+from lissom.records import Array
+from lissom.selection.candidates import in_memory
+from lissom.selection.folds import RULES, choose, make_folds
+from lissom.selection.tuning import Tuning
+from lissom.selection.validation import Validation
+from lissom.terms.specification import Specification, specify
+from lissom.terms.training import evaluate_for_fit
+
+_PLACEHOLDER = re.compile(r"`[^`]*`|\{\s*(\w+)\s*\}")
+_GAM_OPTIONS = ("family", "link", "method", "select", "gamma", "knots", "sp")
+_MOST_CANDIDATES = 2_000
+_MOST_FITS = 50_000
+
+
+def tune(
+    formula: str | Sequence[str],
+    data: Any,
+    /,
+    *,
+    folds: int | str = 10,
+    groups: Any = None,
+    seed: int = 0,
+    rule: str = "min",
+    weights: Any = None,
+    **values: Any,
+) -> Tuning:
+    """Choose the values of a formula's placeholders by cross-validation.
+
+    Args:
+        formula: With placeholders in braces, such as `"wage ~ poly(age, {d})"`.
+        data: A table, as for `gam`. All candidates are compared on the rows complete for all.
+        folds: The number of folds, or `"loo"` to leave out each row or group in turn.
+        groups: A column or values; rows of one group stay in one fold.
+        seed: For dealing the folds.
+        rule: `"min"`, or `"1se"` for the lowest edf within one standard error of the best score.
+        weights: Precision weights: a column's name, or values.
+        **values: The values to try for each placeholder, in every combination; and any of `gam`'s
+            `family`, `link`, `method`, `select`, `gamma`, `knots` and `sp`.
+    """
+    require_choice("rule", rule, RULES)
+    texts = tuple(formula) if isinstance(formula, list | tuple) else (formula,)
+    settings, options = _settings(texts, values)
+    table, specifications = _read(texts, settings, data, weights, groups)
+    weighting = _common_weights(specifications, table, weights)
+    wanted = {name for each in specifications for name in each.column_names}
+    # A column that no candidate reads keeps only its name, for a `.` that then excludes it.
+    names = [name for name in table.names if not isinstance(weights, str) or name != weights]
+    columns = {name: table.column(name) if name in wanted else weighting for name in names}
+    with serial_blas(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)  # only the chosen fit's concern the caller
+        family, link = options.get("family"), options.get("link")
+        observed = observe(specifications[0], table, family, link, weighting)
+        dealt = make_folds(observed, table, folds, groups, seed)
+        used = slice(None) if observed.positions is None else observed.positions
+        complete = Table({name: column.take(used) for name, column in columns.items()})
+
+        def validation(j: int) -> Validation:
+            return Validation(specifications[j], complete, weighting.values[used], options)
+
+        count = len(settings)
+        if (n_fits := sum(validation(j).n_fits(dealt) for j in range(count))) > _MOST_FITS:
+            raise DataError(
+                f"{count:,} candidates by {dealt.name} need about {n_fits:,} fits, and the most "
+                f"is {_MOST_FITS:,}. Give fewer values, or fewer folds."
+            )
+        totals, edf = np.full((count, dealt.count), np.nan), np.full(count, np.nan)
+        failures = []
+        for j in range(count):
+            try:
+                totals[j], edf[j] = validation(j).run(dealt)
+            except DataError as error:
+                failures.append((settings[j], error))
+    totals[~np.isfinite(totals)] = np.nan
+    scores, errors = dealt.scores(totals, observed.rows.w)
+    if np.isnan(scores).all():
+        cause = f" {failures[0][1]}" if failures else " A fold may hold the whole of a class."
+        raise DataError(f"No candidate could be scored on every fold.{cause}")
+    if failures:
+        warn(f"{len(failures)} candidate(s) have no score. For {failures[0][0]}: {failures[0][1]}")
+    chosen = choose(scores, errors, edf, rule)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dropped ", FitWarning)
+        best = gam(specifications[chosen].texts, columns, weights=weighting, **options)
+    best = replace(best, library=table.library, selected_by=dealt.name)
+    return Tuning(texts, settings, scores, errors, edf, chosen, rule, best)
+
+
+def _settings(
+    texts: Sequence[Any], given: dict[str, Any]
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Each combination of the placeholders' values, and the arguments that are for `gam`."""
+    names = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(" ".join(map(str, texts))))))
+    if not names:
+        raise FormulaError('The formula has no placeholder. Write one as in "y ~ poly(x, {d})".')
+    for name in given:
+        if name not in names and name not in _GAM_OPTIONS:
+            raise FormulaError(
+                f"The formula has no placeholder {{{name}}}. {suggestion(name, names)}"
+            )
+    axes = []
+    for name in names:
+        own = given.get(name, ())
+        own = own if isinstance(own, Iterable) and not isinstance(own, str) else [own]
+        axes.append([_plain(value) for value in itertools.islice(own, _MOST_CANDIDATES + 1)])
+        if not axes[-1]:
+            raise FormulaError(
+                f"The placeholder {{{name}}} has no values. Give some, as {name}=range(1, 6); it "
+                "cannot share the name of one of tune's own arguments."
+            )
+    if (count := math.prod(map(len, axes))) > _MOST_CANDIDATES:
+        raise DataError(
+            f"The values make at least {count:,} candidates, and the most is {_MOST_CANDIDATES:,}."
+        )
+    settings = [dict(zip(names, own, strict=True)) for own in itertools.product(*axes)]
+    return settings, {name: value for name, value in given.items() if name not in names}
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return tuple(map(_plain, value))
+    if not isinstance(value, str | int | float | None):
+        raise DataError(f"A placeholder takes numbers, text or lists of them, not {value!r}.")
+    return value
+
+
+def _filled(text: str, setting: dict[str, Any]) -> str:
+    def spelt(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"c({', '.join(map(spelt, value))})"
+        return value if isinstance(value, str) else Literal(value).text
+
+    return _PLACEHOLDER.sub(lambda found: spelt(setting[found[1]]) if found[1] else found[0], text)
+
+
+def _read(
+    texts: Sequence[str], settings: list[dict[str, Any]], data: Any, weights: Any, groups: Any
+) -> tuple[Table, list[Specification]]:
+    formulas = [[_filled(text, setting) for text in texts] for setting in settings]
+    first, table = in_memory(formulas[0], data, weights, groups)
+    specifications = [first, *(specify(each, table, weights) for each in formulas[1:])]
+    for other in specifications:
+        if other.response.text != first.response.text:
+            raise other.response.fault("Errors in different responses cannot be compared.")
+    return table, specifications
+
+
+def _common_weights(specifications: list[Specification], table: Table, weights: Any) -> Column:
+    """The weights, missing in each row that any candidate would drop."""
+    given = None if weights is None else table.column_or_values(weights, "weights")
+    nodes = {node.text: node for each in specifications for node in nodes_of(each)}
+    columns = evaluate_for_fit(list(nodes.values()), table, given)[1]
+    kept = rows_to_fit([*columns.values(), *([given] if given else [])])
+    values: Array = np.ones(len(table)) if given is None else given.numbers()
+    values = values if kept is None else np.where(kept, values, np.nan)
+    return Column(given.name if given else "weights", values, "number")

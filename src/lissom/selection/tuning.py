@@ -1,0 +1,97 @@
+"""What `tune` returns."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lissom.additive.fit import AdditiveFit
+from lissom.data.table import make_table
+from lissom.plotting import panels
+from lissom.records import Array, record
+from lissom.results.fit import Fit
+from lissom.results.summary import Summary, format_value
+from lissom.selection import pictures
+from lissom.selection.folds import error_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_LINES_NAMED = 10
+
+
+@record
+class Tuning(Fit):
+    """Each of `settings` has a score, its standard error and an edf. `best` is the chosen fit."""
+
+    formulas: tuple[str, ...]
+    settings: list[dict[str, Any]]
+    errors: Array
+    standard_errors: Array
+    edfs: Array
+    chosen: int
+    rule: str
+    best: AdditiveFit
+
+    @property
+    def best_values(self) -> dict[str, Any]:
+        """The chosen value of each placeholder."""
+        return dict(self.settings[self.chosen])
+
+    def _values(self, name: str) -> list[Any]:
+        """One placeholder's column: numbers, or else text."""
+        values = [setting[name] for setting in self.settings]
+        numeric = all(isinstance(value, int | float) for value in values)
+        return values if numeric else [format_value(value) for value in values]
+
+    def _columns(self) -> dict[str, Any]:
+        results = {"score": self.errors, "se": self.standard_errors, "edf": self.edfs}
+        values = {name + "_" * (name in results): self._values(name) for name in self.best_values}
+        return values | {name: own.copy() for name, own in results.items()}
+
+    @property
+    def scores(self) -> Any:
+        """A table of each candidate's values, its held-out `score`, that score's `se`, and `edf`."""
+        return make_table(self._columns(), self.best.library)
+
+    def summary(self) -> Summary:
+        facts = {
+            "Formula": "; ".join(self.formulas),
+            "Rows": self.best.n_obs,
+            "Chosen": self.best_values,
+            error_name(self.best.family): self.errors[self.chosen],
+            "Rule": "one standard error" if self.rule == "1se" else "lowest score",
+        }
+        title = self.best.selected_by.capitalize()
+        return Summary(title, facts, {"scores": self._columns()}, library=self.best.library)
+
+    def plot(self) -> "Figure":
+        """Scores with standard errors along the longest placeholder; a line for each of the rest."""
+        columns = {name: self._values(name) for name in self.best_values}
+        across = max(columns, key=lambda name: len(set(columns[name])))
+        x = np.array(columns.pop(across))
+        if x.dtype.kind not in "iuf":
+            x = np.array([panels.literal(str(value)) for value in x])
+        lines = np.array(
+            [
+                format_value({name: values[j] for name, values in columns.items()})
+                for j in range(len(x))
+            ]
+        )
+        figure, (axes,) = panels.new_figure()
+        names = list(dict.fromkeys(lines))
+        for number, name in enumerate(names):
+            own = np.flatnonzero(lines == name)
+            own = own[np.argsort(x[own])] if x.dtype.kind in "iuf" else own
+            color = f"C{number}" if columns else panels.LINE
+            scores = self.errors[own], self.standard_errors[own]
+            pictures.draw_scores(axes, x[own], *scores, color, name)
+        pictures.mark_choice(axes, x[self.chosen], self.chosen, self.errors, self.standard_errors)
+        if x.dtype.kind in "iuf" and 0 < 100 * x.min() <= x.max():
+            axes.set_xscale("log")
+        elif x.dtype.kind in "iu":
+            axes.locator_params(axis="x", integer=True)
+        if columns and len(names) <= _MOST_LINES_NAMED:
+            axes.legend(frameon=False, fontsize="small")
+        title = f"Chosen: {format_value(self.best_values)}"
+        panels.label(axes, across, error_name(self.best.family), title)
+        return figure

@@ -1,0 +1,169 @@
+"""One formula's held-out errors, with all that it learns from the data relearnt in each fold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lissom.additive.gam import gam
+from lissom.additive.observed import Observed, observe
+from lissom.additive.posterior import Posterior
+from lissom.additive.preparation import Settings, prepare, with_offsets
+from lissom.data.table import Table
+from lissom.design.rows import MemorySource
+from lissom.fitting.fitter import optimise
+from lissom.fitting.solution import conclude
+from lissom.formula.expressions import column_names
+from lissom.formula.syntax import Call
+from lissom.records import Array
+from lissom.selection.folds import Folds, held_out_error
+from lissom.terms.fixed_bases import FIXED_BASES
+from lissom.terms.parametric import covariates_of
+from lissom.terms.specification import Specification
+from lissom.terms.variables import read_variables
+
+# Their knots or breaks move only one way as the value that is left out rises.
+_MONOTONE_BASES = ("ns", "bs", "cut", "tpower", "piecewise")
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """`table` holds only complete rows with weight. `options` are further arguments of `gam`."""
+
+    specification: Specification
+    table: Table
+    weights: Array
+    options: Mapping[str, Any]
+
+    def _observe(self, weights: Array) -> Observed:
+        family, link = self.options.get("family"), self.options.get("link")
+        return observe(self.specification, self.table, family, link, weights)
+
+    @cached_property
+    def observed(self) -> Observed:
+        return self._observe(self.weights)
+
+    def _columns(self, rows: Array) -> dict[str, Any]:
+        names = [name for name in self.specification.column_names if name in self.table.names]
+        return {name: self.table.column(name).take(rows) for name in names}
+
+    def held_out(self, test: Array) -> tuple[float, float]:
+        """The error on some rows of the fit to all others, and that fit's edf."""
+        train = np.ones(len(self.weights), dtype=bool)
+        train[test] = False
+        texts, columns = self.specification.texts, self._columns(train)
+        fit = gam(
+            texts, self._with_every_name(columns), weights=self.weights[train], **self.options
+        )
+        # A level that the other folds lack gets no effect of its own.
+        variables = fit.model.variables
+        values, _ = read_variables(variables.values(), Table(self._columns(test)), variables)
+        rows = self.observed.rows.take(test)
+        if fit.response.levels != self.observed.response.levels:
+            return np.inf, fit.edf
+        eta = fit.link_at(values, len(rows))
+        return held_out_error(fit.family, rows, eta, fit.solution.theta, fit.scale), fit.edf
+
+    def _with_every_name(self, columns: dict[str, Any]) -> dict[str, Any]:
+        """So that `.` in the formula stands for the same columns, in the same order."""
+        first = next(iter(columns.values()))
+        return {name: columns.get(name, first) for name in self.table.names}
+
+    def run(self, folds: Folds) -> tuple[Array, float]:
+        """Each fold's total error, and the model's edf."""
+        if folds.are_single_rows and self._learners is not None:
+            errors, edf = self._by_leverage()
+            for row in np.flatnonzero(np.isnan(errors)):
+                errors[row] = self.held_out(np.array([row]))[0]
+            return np.bincount(folds.labels, errors), edf
+        errors, edfs = np.transpose([self.held_out(rows) for rows in folds.members])
+        return errors, float(edfs.mean())
+
+    def n_fits(self, folds: Folds) -> int:
+        """About how many fits `run` needs."""
+        if not folds.are_single_rows or self._learners is None:
+            return folds.count
+        return min(len(self._kinds), 200) if len(self._learners) == 1 else len(self._kinds)
+
+    @cached_property
+    def _learners(self) -> list[str] | None:
+        """For least squares, the variables whose basis spans a space that depends on the rows.
+
+        None if the leverage formula cannot be made exact.
+        """
+        formula, variables = self.specification.formulas[0], self.observed.training.variables
+        if not self.observed.family.is_quadratic or formula.smooths or formula.local:
+            return None
+        if any(variable.expression != key for key, variable in variables.items()):
+            return None
+        found = []
+        for nodes in formula.parametric:
+            for node in nodes:
+                if not isinstance(node, Call) or node.function not in FIXED_BASES:
+                    continue
+                if node.function in ("poly", "polym") and formula.intercept and len(nodes) == 1:
+                    continue
+                learns = any(map(column_names, [*node.arguments[1:], *node.keywords.values()]))
+                if learns or node.function not in (*_MONOTONE_BASES, "poly"):
+                    return None
+                found += [each.text for each in covariates_of(node)]
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _kinds(self) -> list[Array]:
+        """The rows, in rising groups; leaving out any one of a group gives the same basis."""
+        if not self._learners:
+            return [np.arange(len(self.weights))]
+        values = [self.observed.rows.columns[key] for key in self._learners]
+        order = np.lexsort(values)
+        return np.split(order, 1 + np.flatnonzero(np.diff([v[order] for v in values]).any(axis=0)))
+
+    def _leverage_errors(self, absent: int | None) -> tuple[Array, float]:
+        """w (r / (1 - h))² for all rows, in the basis that is learnt without one of them."""
+        observed, rows = self.observed, with_offsets(self.observed.rows, self.specification)
+        if absent is not None:
+            others = np.arange(len(rows)) != absent
+            rest = observed.rows.take(others)
+            training = replace(observed.training, columns=rest.columns, weights=rest.w, _spreads={})
+            observed = replace(observed, training=training)
+        source = MemorySource(rows, once=True)
+        prepared = prepare(self.specification, observed, source, rows, Settings())
+        solution = replace(conclude(prepared.problem, optimise(prepared.problem)), scale=1.0)
+        eta, variance = Posterior(prepared.built.model, solution).moments(rows.columns, len(rows))
+        residuals = rows.y - eta[0] - (0 if rows.offsets is None else rows.offsets[0])
+        spare = 1 - rows.w * variance[0, 0]
+        errors = rows.w * (residuals / np.where(spare > 1e-7, spare, np.nan)) ** 2
+        return errors, float(solution.edf.sum())
+
+    def _by_leverage(self) -> tuple[Array, float]:
+        """NaN for a row that has to be refitted, because the fit passes through it."""
+        errors, edf = self._leverage_errors(None)
+        kinds = self._kinds
+
+        def without(kind: int) -> Array:
+            own = self._leverage_errors(kinds[kind][0])[0]
+            errors[kinds[kind]] = own[kinds[kind]]
+            return own
+
+        def bisect(low: int, at_low: Array, high: int, at_high: Array) -> None:
+            """Where two values of the one variable leave the same basis, so do all between."""
+            if high - low < 2:
+                return
+            if np.allclose(
+                at_low, at_high, rtol=0, atol=1e-11 * np.nanmean(at_low), equal_nan=True
+            ):
+                between = np.concatenate(kinds[low + 1 : high])
+                errors[between] = at_low[between]
+                return
+            at_middle = without(middle := (low + high) // 2)
+            bisect(low, at_low, middle, at_middle)
+            bisect(middle, at_middle, high, at_high)
+
+        if self._learners and len(self._learners) == 1 and not np.isnan(errors).all():
+            bisect(0, without(0), len(kinds) - 1, without(len(kinds) - 1))
+        elif self._learners:
+            for kind in range(len(kinds)):
+                without(kind)
+        return errors, edf
