@@ -8,4 +8,5 @@ def streamed(monkeypatch):
     """Even a small table is read in many parts, and known only by a sample."""
     monkeypatch.setattr(partitions, "MOST_HELD_CELLS", 0)
     monkeypatch.setattr(partitions, "BATCH_ROWS", 4096)
-    monkeypatch.setattr(profile, "SKETCH_SIZE", 4096)
+    monkeypatch.setattr(profile, "SAMPLED_ROWS", 4096)
+    monkeypatch.setattr(profile, "SAMPLED_VALUES", 4096)

@@ -39,7 +39,7 @@ def test_the_same_knots_give_the_same_fit(family, streamed, tmp_path):
 @pytest.mark.parametrize("family", MODELS)
 def test_knots_from_a_sample_give_nearly_the_same_fit(family, monkeypatch, tmp_path):
     monkeypatch.setattr(partitions, "MOST_HELD_CELLS", 0)
-    monkeypatch.setattr(profile, "SKETCH_SIZE", 2**15)
+    monkeypatch.setattr(profile, "SAMPLED_VALUES", 2**15)
     frame, formula = simulated(70_000), MODELS[family]
     fit = lissom.gam(formula, write_parts(frame, tmp_path), family=family)
     assert 0 < gap_in_spreads(fit, lissom.gam(formula, frame, family=family), frame) < 0.005
@@ -130,6 +130,12 @@ def test_rare_values_count_towards_knots(streamed, tmp_path):
     frame = simulated().assign(day=lambda d: np.where(d.index % 40, d.day % 3, d.day))
     fit = lissom.gam(f"y ~ {SMOOTH} + z", write_parts(frame, tmp_path))
     assert_same_fit(fit, lissom.gam(f"y ~ {SMOOTH} + z", frame), frame)
+
+
+def test_a_thin_plate_surface_has_the_basis_that_it_has_in_memory(streamed, tmp_path):
+    frame = simulated()
+    fit = lissom.gam("y ~ s(x, z)", write_parts(frame, tmp_path))
+    assert_same_fit(fit, lissom.gam("y ~ s(x, z)", frame), frame)
 
 
 def test_a_level_without_weight_is_no_level(streamed, tmp_path):

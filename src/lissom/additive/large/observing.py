@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lissom.additive.large.partitions import Partitions
-from lissom.additive.large.profile import profile_of
+from lissom.additive.large.profile import Wanted, profile_of
 from lissom.additive.large.sieve import Sieve
 from lissom.additive.large.source import RowReader, StreamedRows
 from lissom.additive.large.statistics import learn, require_exact_settings
@@ -14,6 +14,7 @@ from lissom.errors import DataError
 from lissom.families import resolve_family
 from lissom.formula.expressions import FIXERS
 from lissom.formula.syntax import Call, quote_name
+from lissom.terms.marginal_bases import most_points
 from lissom.terms.response import response_nodes
 from lissom.terms.specification import Specification
 from lissom.terms.variables import Variable
@@ -34,13 +35,15 @@ def observe_parts(
     nodes = nodes_of(specification)
     left = tuple(node.text for node in response_nodes(specification.response))
     classes = left[:1] if family is not None and resolve_family(family, link).needs_levels else ()
-    covariates = [node.text for node in specification.covariates]
+    margins = [m for specs in specification.smooths for spec in specs for m in spec.margins]
+    points = [(m.keys, most_points(m)) for m in margins if len(m.keys) > 1 and m.bs != "re"]
+    wanted = Wanted([node.text for node in specification.covariates], classes, points)
     learnt, has_statistics = learn(nodes, partitions)
     sieve = Sieve(nodes, learnt, weights, left if len(left) == 2 else ())
-    profile = profile_of(partitions, sieve, covariates, classes)
+    profile = profile_of(partitions, sieve, wanted)
     if has_statistics and 0 < profile.n_active < profile.n_rows:  # only rows that count may teach
         sieve = replace(sieve, learnt=learn(nodes, partitions, replace(sieve, counts=()))[0])
-        profile = profile_of(partitions, sieve, covariates, classes)
+        profile = profile_of(partitions, sieve, wanted)
     if not profile.n_rows:
         raise DataError("The data have no rows.")
     report_dropped(profile.n_rows, profile.n_dropped, profile.gaps)

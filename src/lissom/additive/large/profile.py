@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,22 +16,16 @@ import pandas as pd
 from lissom.additive.large.partitions import Partitions, Piece
 from lissom.additive.large.sieve import Sieve
 from lissom.data.columns import Column
+from lissom.data.hashing import hashed, joint_hashes
 from lissom.data.table import Table
 from lissom.errors import DataError
 from lissom.records import Array
 
-SKETCH_SIZE = 2**18
+SAMPLED_ROWS = 2**17
+SAMPLED_VALUES = 2**20  # of each covariate; knots from so many are off by about 0.05% in rank
 _LEAST_SHARE = 2**13
 _TOP = np.uint64(2**64 - 1)
-_ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64)
 _ROWS = ""  # the key of the rows' own cutoff
-
-
-def _hashed(values: Array) -> Array:
-    hashes = values.view(np.uint64) * _ODD[0]
-    hashes ^= hashes >> np.uint64(32)
-    hashes *= _ODD[1]
-    return hashes
 
 
 @lru_cache(maxsize=8)
@@ -56,6 +51,16 @@ def _stacked(columns: Sequence[Column]) -> Column:
     return Column(first.name, codes, "factor", levels, first.ordered)
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """By key: whose distinct values matter, which numbers are levels, and which variables need
+    that many of their distinct points in the sample."""
+
+    distinct: Collection[str] = ()
+    as_levels: Collection[str] = ()
+    points: Collection[tuple[Sequence[str], int]] = ()
+
+
 @dataclass(eq=False)
 class Profile:
     """`rows` has the data's own columns, each distinct row once, and `copies` says how often it
@@ -73,42 +78,45 @@ class Profile:
     def sample(self) -> Table:
         """The rows in their true proportions, but each at least once."""
         copies = self.copies
-        if copies.sum() > 2 * SKETCH_SIZE:
-            copies = np.ceil(copies * (SKETCH_SIZE / copies.sum())).astype(int)
+        if copies.sum() > 2 * SAMPLED_ROWS:
+            copies = np.ceil(copies * (SAMPLED_ROWS / copies.sum())).astype(int)
         rows = np.repeat(np.arange(len(copies)), copies)
         return Table({name: column.take(rows) for name, column in self.rows.items()})
 
 
+class _Sizes(NamedTuple):
+    rows: int
+    values: int
+
+
 @dataclass(frozen=True, eq=False)
 class _Profiler:
-    """Keeps `size` rows and values, or `share` of them from a part that must be sent elsewhere.
-
-    `cutoffs` only fall, and spare work on rows that a merge would discard anyway.
-    """
+    """`cutoffs` only fall, and spare work on rows that a merge would discard anyway."""
 
     sieve: Sieve
-    sketched: Collection[str]
-    classes: Collection[str]
-    size: int
-    share: int
+    wanted: Wanted
+    whole: _Sizes
+    share: _Sizes
+    remote: bool
     cutoffs: dict[str, np.uint64] = field(default_factory=dict)
 
     def summarise(self, pieces: Iterable[Piece]) -> Profile:
-        return self._fold((piece.read(self._of_table) for piece in pieces), self.share)
+        profile = self._fold((piece.read(self._of_table) for piece in pieces), self.share)
+        return self.merged([profile], self.share) if self.remote else profile
 
     def combine(self, profiles: Iterable[Profile]) -> Profile:
-        return self._fold(profiles, self.size)
+        return self._fold(profiles, self.whole)
 
-    def _fold(self, profiles: Iterable[Profile], size: int) -> Profile:
+    def _fold(self, profiles: Iterable[Profile], sizes: _Sizes) -> Profile:
         waiting: list[Profile] = []
         for profile in profiles:
             waiting.append(profile)
-            held = sum(len(p.copies) + sum(map(len, p.distinct.values())) for p in waiting)
-            if held > 2 * max(size, _LEAST_SHARE) * (1 + len(self.sketched)) or len(waiting) > 256:
-                waiting = [self.merged(waiting, size)]
-        if len(waiting) == 1 and size == self.size:
-            return waiting[0]
-        return self.merged(waiting, size)
+            rows = sum(len(each.copies) for each in waiting)
+            values = sum(max(map(len, each.distinct.values()), default=0) for each in waiting)
+            full = rows > sizes.rows + len(waiting[0].copies) or values > 2 * sizes.values
+            if full or len(waiting) > 256:
+                waiting = [self.merged(waiting, sizes)]
+        return waiting[0] if len(waiting) == 1 else self.merged(waiting, sizes)
 
     def _of_table(self, table: Table) -> Profile:
         sifted, cutoffs = self.sieve(table), dict(self.cutoffs)
@@ -132,38 +140,42 @@ class _Profiler:
         distinct: dict[str, Array] | None = None,
     ) -> Array:
         """Also fills `distinct`, which needs the same hashes of the values."""
-        total = np.zeros(len(next(iter(columns.values()))), dtype=np.uint64)
-        for key, column in columns.items():
-            if column.kind == "factor":
-                hashes = _hashed_levels(column.levels)[column.values]
-            else:
-                hashes = _hashed(column.values)
-                if distinct is not None and key in self.sketched:
-                    values = column.values
-                    distinct[key] = np.unique(
-                        values.compress(hashes <= cutoffs[key]) if key in cutoffs else values
-                    )
-            total *= _ODD[2]
-            total += hashes
-        return total
+
+        def of_column(key: str) -> Array:
+            values = columns[key].values
+            if columns[key].kind == "factor":
+                return _hashed_levels(columns[key].levels)[values]
+            hashes = hashed(values)
+            if distinct is not None and key in self.wanted.distinct:
+                within = values.compress(hashes <= cutoffs[key]) if key in cutoffs else values
+                distinct[key] = np.unique(within)
+            return hashes
+
+        return joint_hashes(map(of_column, columns))
 
     def _landmarks(self, columns: dict[str, Column], hashes: Array) -> Array:
-        """For each level, and each end of each number's range, its row with the lowest hash."""
+        """For each level, each end of a range and each chosen point, its row of lowest hash."""
         found = []
         for key, column in columns.items():
-            if column.kind != "number" and column.kind != "time" or key in self.classes:
+            if column.kind in ("factor", "boolean") or key in self.wanted.as_levels:
                 factor = column.as_factor()
-                lowest = np.full(len(factor.levels), _TOP)
-                np.minimum.at(lowest, factor.values, hashes)
-                rows = np.flatnonzero(hashes == lowest[factor.values])
-                found.append(rows[np.unique(factor.values[rows], return_index=True)[1]])
+                found.append(_lowest_in_each(factor.values, len(factor.levels), hashes))
                 continue
             for end in (column.values.min(), column.values.max()):
                 rows = np.flatnonzero(column.values == end)
                 found.append(rows[[hashes[rows].argmin()]])
+        for keys, most in self.wanted.points:
+            axes = [columns[key].values for key in keys if columns[key].kind != "factor"]
+            if len(axes) > 1:
+                points = joint_hashes(map(hashed, axes))
+                ordered = np.sort(points)
+                chosen = ordered[np.append(True, ordered[1:] != ordered[:-1])][: most + 1]
+                rows = np.flatnonzero(points <= chosen[-1])
+                codes = np.searchsorted(chosen, points[rows])
+                found.append(rows[_lowest_in_each(codes, len(chosen), hashes[rows])])
         return np.unique(np.concatenate(found))
 
-    def merged(self, profiles: Sequence[Profile], size: int) -> Profile:
+    def merged(self, profiles: Sequence[Profile], sizes: _Sizes) -> Profile:
         whole = Profile()
         for each in profiles:
             whole.n_rows += each.n_rows
@@ -173,10 +185,12 @@ class _Profiler:
             for key, cutoff in each.cutoffs.items():
                 whole.cutoffs[key] = min(cutoff, whole.cutoffs.get(key, _TOP))
         if filled := [each for each in profiles if each.rows]:
-            self._merge_rows(filled, size, whole)
+            self._merge_rows(filled, sizes.rows, whole)
             for key in filled[0].distinct:
                 values = np.unique(np.concatenate([each.distinct[key] for each in filled]))
-                whole.distinct[key] = values.compress(_within(_hashed(values), size, key, whole))
+                whole.distinct[key] = values.compress(
+                    _within(hashed(values), sizes.values, key, whole)
+                )
         self.cutoffs.update(whole.cutoffs)
         return whole
 
@@ -196,6 +210,15 @@ class _Profiler:
         whole.copies = copies[kept]
 
 
+def _lowest_in_each(codes: Array, count: int, hashes: Array) -> Array:
+    """A row for each code that occurs."""
+    lowest, chosen = np.full(count, _TOP), np.full(count, -1)
+    np.minimum.at(lowest, codes, hashes)
+    rows = np.flatnonzero(hashes == lowest[codes])
+    chosen[codes[rows]] = rows
+    return chosen[chosen >= 0]
+
+
 def _within(hashes: Array, size: int, key: str, profile: Profile) -> Array:
     """Which of some distinct hashes to keep, with the profile's cutoff lowered to suit."""
     if len(hashes) > size:
@@ -204,16 +227,10 @@ def _within(hashes: Array, size: int, key: str, profile: Profile) -> Array:
     return hashes <= profile.cutoffs.get(key, _TOP)
 
 
-def profile_of(
-    partitions: Partitions,
-    sieve: Sieve,
-    sketched: Collection[str] = (),
-    classes: Collection[str] = (),
-) -> Profile:
-    """`sketched` are the keys whose distinct values matter; `classes`, numbers that are levels."""
-    size = SKETCH_SIZE
-    share = min(max(2 * size // partitions.count, _LEAST_SHARE), size)
-    profiler = _Profiler(sieve, sketched, classes, size, share)
-    return profiler.merged(
-        [partitions.fold(sieve.names, profiler.summarise, profiler.combine)], size
-    )
+def profile_of(partitions: Partitions, sieve: Sieve, wanted: Wanted) -> Profile:
+    """A part that is summarised elsewhere sends only twice its share of the sample."""
+    whole = _Sizes(SAMPLED_ROWS, SAMPLED_VALUES)
+    share = _Sizes(*(min(max(2 * n // partitions.count, _LEAST_SHARE), n) for n in whole))
+    profiler = _Profiler(sieve, wanted, whole, share, partitions.count > 1)
+    profile = partitions.fold(sieve.names, profiler.summarise, profiler.combine)
+    return profiler.merged([profile], whole)

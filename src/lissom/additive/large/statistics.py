@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from lissom.additive.large.partitions import Partitions, Piece
-from lissom.additive.large.profile import profile_of
+from lissom.additive.large.profile import Wanted, profile_of
 from lissom.additive.large.sieve import Sieve
 from lissom.data.table import Table
 from lissom.errors import DataError
@@ -98,7 +98,7 @@ class _Learner:
     def _landmarks(self, x: Node, *others: Node, as_levels: bool = False) -> Table:
         """Rows that have all the levels and extremes of the expressions."""
         sieve = self.sieve.plus(x, *others)
-        profile = profile_of(self.partitions, sieve, classes=[x.text] * as_levels)
+        profile = profile_of(self.partitions, sieve, Wanted(as_levels=[x.text] * as_levels))
         _require_values(profile.n_active, x)
         return Table(profile.rows)
 
