@@ -1,5 +1,6 @@
 """`lissom fit` as a whole process, against Rscript reading the same file and fitting with mgcv."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import lissom
 from benchmarks.harness import Row, rscript, timed
 from lissom.datasets import WAGE_FILE
 
@@ -22,6 +24,7 @@ def output_of(*command):
 
 
 def whole_process(formula, family="gaussian", n_rows=3000):
+    compileall.compile_dir(Path(lissom.__file__).parent, quiet=2)  # as installing a wheel does
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "wage.csv")
         file.write_text("".join(WAGE_FILE.read_text().splitlines(keepends=True)[: n_rows + 1]))

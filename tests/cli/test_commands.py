@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lissom
+from tests.storage.kinds import FIXTURES, KINDS, NEW, answers
 
 FORMULA = "wage ~ s(age) + education"
 
@@ -128,6 +129,15 @@ def test_predict_keeps_every_row_in_order_and_says_which_lack_a_value(lissom_cli
     ran = lissom_cli("predict w.lissom new.csv --output out.parquet --json")
     assert ran.json == {"output": "out.parquet", "rows": 3}
     assert_allclose(pd.read_parquet("out.parquet")["fit"], expected["fit"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_predict_with_every_kind_of_model(lissom_cli, kind):
+    pd.DataFrame(NEW).assign(id=["3", "9", "200"]).to_csv("new.csv", index=False)
+    model = FIXTURES / f"{kind}.lissom"
+    table = lissom_cli("predict", str(model), "new.csv").table.drop(columns=list(NEW))
+    expected = answers(lissom.load(model))["predictions"]
+    assert_allclose(table.select_dtypes("number").squeeze(axis=1), expected, rtol=1e-9)
 
 
 def test_predict_in_batches(lissom_cli, monkeypatch):

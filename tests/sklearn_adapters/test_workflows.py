@@ -159,6 +159,10 @@ def test_kernel_density():
         ({"df": 5}, "bs(age, df=5) + bs(year, df=5)"),
         ({"basis": "natural_spline", "df": 3}, "ns(age, df=3) + ns(year, df=3)"),
         ({"basis": "polynomial", "degree": 3}, "poly(age, 3) + poly(year, 3)"),
+        (
+            {"basis": "cubic_regression", "k": 4},
+            " + ".join(f"s({x}, bs='cr', k=4, fx=True)" for x in NUMBERS),
+        ),
         ({"basis": "boxes", "bins": 2}, "box(age, year, bins=2)"),
     ],
 )

@@ -116,6 +116,7 @@ def main() -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # most objects are modules' and stay, so collecting is wasted
     code = run(sys.argv[1:])
+    gc.freeze()  # or Python would go through them all again as it exits
     if code:  # output that could not be written would fail again, loudly, as Python exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return code

@@ -35,6 +35,7 @@ def predict(
     """
     Outputs().check([model, *data.paths], output)
     fit = lissom.load(model)
+    fit = getattr(fit, "best", fit)  # of a saved `tune`
     request = Request(interval, level, scale, exclude)
     n_rows = write_predictions(fit, data.open(), request, output, as_json)
     if as_json and output != "-":

@@ -1,7 +1,7 @@
 """A summary's figures in words, for a reader who did not fit the model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lissom.results.summary import Summary, format_value
 
@@ -16,28 +16,40 @@ _MEANINGS = {
     "AIC": "A score for comparing models of the same rows. Lower is better.",
     "REML": "The score by which smoothness was chosen.",
     "GCV": "The score by which smoothness was chosen.",
+    "Residual standard error": "How far a typical row lies from the fit, in the response's units.",
+    "Leave-one-out error": "The error in predicting each row from all the others.",
     "Span": "The share of the rows that each local fit uses. Larger is smoother.",
     "Bandwidth": "How far each row's influence spreads, in the data's units. Larger is smoother.",
     "k": "How many of the nearest rows each prediction uses. Larger is smoother.",
     "estimate": "The change on the scale of the link for one more unit of a number, or for a level "
     "against the first level, with the other terms held fixed.",
     "se": "The standard error. The estimate give or take two of them is about a 95% interval.",
-    "edf": "A term's effective degrees of freedom. For one covariate, 1 is a straight line.",
+    "edf": "Effective degrees of freedom: how flexible a curve is. For a smooth term of one "
+    "covariate, 1 is a straight line.",
     "p_value": "How often chance alone would give an effect this strong. It is approximate for "
     "smooth terms, and says nothing of cause.",
     "prior": "A class's probability before the covariates are seen.",
     "bandwidth": "How far each row's influence spreads along that column.",
+    "Quantile residuals": "How far each row is from the fit, on a scale where a right model gives "
+    "a bell curve with mean 0 and sd 1. The points should follow the line, in an even band.",
+    "Basis sizes": "Whether a curve had room to bend. An edf near its most, with a small p-value, "
+    "says that it had not.",
+    "Concurvity": "How much of a term the others could stand in for. Near 1, their effects cannot "
+    "be told apart.",
+    "Influence": "The rows whose removal would move the fit most.",
 }
 
 
-def glossary(summary: Summary) -> list[tuple[str, str]]:
-    """The meaning of each figure that this summary shows."""
-    filled = [table for table in summary.tables.values() if any(map(len, table.values()))]
-    shown = {*summary.facts, *(column for table in filled for column in table)}
+def glossary(summaries: Sequence[Summary]) -> list[tuple[str, str]]:
+    """The meaning of each figure that these summaries show."""
+    shown = {name for summary in summaries for name in summary.facts}
+    for name, table in (pair for summary in summaries for pair in summary.tables.items()):
+        if any(map(len, table.values())):
+            shown |= {name.replace("_", " ").capitalize(), *table}
     if "Bandwidth" in shown:
         shown.discard("bandwidth")
     meanings = [(name, meaning) for name, meaning in _MEANINGS.items() if name in shown]
-    if "Degrees of freedom" in shown:
+    if shown & {"Degrees of freedom", "edf"}:
         meanings.append(("Bands", "Shading and bars are 95% intervals for the fit, not for rows."))
     return meanings
 

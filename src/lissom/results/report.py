@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -13,6 +14,7 @@ from lissom.errors import DataError
 from lissom.plotting.export import picture_bytes
 from lissom.results.fit import Fit
 from lissom.results.plain_words import findings, glossary
+from lissom.results.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,12 +24,14 @@ def write_report(fit: Fit, path: PathName) -> None:
     """The page has no script and fetches nothing; all text from the data is escaped."""
     check_output(path)
     summary = fit.summary()
-    meanings = "".join(f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>" for k, v in glossary(summary))
+    diagnostics, checked = _diagnostics(fit)
+    words = glossary([summary, *checked])
+    meanings = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in words)
     sections = {
         "In brief": _items(findings(summary)),
         "The fit": _picture(fit.plot, "Plots of the fit"),
         "Summary": summary.html_body(),
-        "Diagnostics": _diagnostics(fit),
+        "Diagnostics": diagnostics,
         "How to read this": meanings and f"<dl>{meanings}</dl>",
     }
     template = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
@@ -51,19 +55,20 @@ def _items(sentences: Iterable[str]) -> str:
 def _picture(draw: Callable[[], "Figure"], description: str) -> str:
     try:
         encoded = b64encode(picture_bytes(draw)).decode()
-    except DataError as error:  # such as a model with no term to draw
+    except DataError as error:  # the other sections are still worth having
         return f"<p>{escape(str(error))}</p>"
     return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
 
 
-def _diagnostics(fit: Fit) -> str:
+def _diagnostics(fit: Fit) -> tuple[str, list[Summary]]:
+    """The section, and the summary in it if there is one."""
     try:
         checks = fit._diagnostics()
     except DataError as error:  # such as a loaded model, which has no rows
-        return f"<p>{escape(str(error))}</p>"
+        return f"<p>{escape(str(error))}</p>", []
     if checks is None:
-        return ""
+        return "", []
     summary = checks.summary()
     advice = list(checks.advice) or ["The checks found nothing that needs attention."]
-    details = summary.html_body(notes=[note for note in summary.notes if note not in advice])
-    return "\n".join([_items(advice), _picture(checks.plot, "Plots of the residuals"), details])
+    picture = _picture(checks.plot, "Plots of the residuals")
+    return "\n".join([_items(advice), picture, replace(summary, notes=()).html_body()]), [summary]

@@ -45,7 +45,7 @@ class ResidualChecks:
     def advice(self) -> list[str]:
         if len(self.x) < _FEWEST_ROWS:
             return ["There are too few rows to judge the residuals."]
-        if self._spread <= 1e-9 * np.ptp(self.fitted):
+        if self._spread <= 1e-9 * np.ptp(self.fitted) + 1e-13 * np.abs(self.fitted).max():
             return ["The fit passes through every row, so it has no residuals to judge."]
         return list(self._faults())
 
@@ -53,8 +53,8 @@ class ResidualChecks:
         name, n_rows = self.sample.covariates.names[0], len(self.x)
         # Ties are shuffled: a file that is sorted by the response must not look like a pattern.
         in_order = self.residuals[np.lexsort((np.random.default_rng(0).random(n_rows), self.x))]
-        thirds = [np.abs(third).mean() for third in np.array_split(in_order, 3)]
-        if max(thirds) > (_UNEVEN + 10 / n_rows**0.5) * min(thirds):
+        fifths = [np.abs(fifth).mean() for fifth in np.array_split(in_order, 5)]
+        if max(fifths) > (_UNEVEN + 20 / n_rows**0.5) * min(fifths):
             yield (
                 f"Rows scatter far more widely in one part of {name} than in another, so the "
                 "intervals are too narrow there and too wide elsewhere. Give weights, or fit an "

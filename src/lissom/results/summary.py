@@ -96,8 +96,8 @@ class Summary:
     def _repr_html_(self) -> str:
         return f"<h3>{escape(self.title)}</h3>\n{self.html_body()}"
 
-    def html_body(self, notes: Sequence[str] | None = None) -> str:
-        """All but the title, with other notes if they are given."""
+    def html_body(self) -> str:
+        """All but the title."""
 
         def line(cells: Sequence[str], tag: str) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
@@ -107,9 +107,7 @@ class Summary:
         for title, (head, *rows) in self._filled_tables().items():
             body = "".join(line(row, "td") for row in rows)
             parts.append(f"<h4>{escape(title)}</h4><table>{line(head, 'th')}{body}</table>")
-        parts += [
-            f"<p>Note: {escape(note)}</p>" for note in (self.notes if notes is None else notes)
-        ]
+        parts += [f"<p>Note: {escape(note)}</p>" for note in self.notes]
         return "\n".join(parts)
 
     def to_dict(self) -> dict[str, Any]:

@@ -12,8 +12,16 @@ from lissom.errors import DataError, require_choice
 from lissom.records import Array
 from lissom.sklearn.adapter import Adapter, Columns, parameters
 
-_OF_EACH_COLUMN = ("bspline", "natural_spline", "truncated_power", "piecewise", "polynomial")
-_OF_ALL_COLUMNS = ("boxes", "rbf")
+_OF_EACH_COLUMN = (
+    "bspline",
+    "natural_spline",
+    "truncated_power",
+    "piecewise",
+    "polynomial",
+    "cubic_regression",
+    "p_spline",
+)
+_OF_ALL_COLUMNS = ("boxes", "rbf", "thin_plate_regression")
 
 
 @parameters
@@ -21,8 +29,9 @@ class BasisTransformer(TransformerMixin, Adapter):
     """Expand the columns in a basis from `lissom.bases`, whose range and knots `fit` learns.
 
     `basis` names the constructor, and the other parameters are its arguments; None leaves its
-    default. `"boxes"` and `"rbf"` are functions of all the columns together. The others expand each
-    column alone, and without a constant unless `intercept` is true. The bases are `bases_`.
+    default. `"boxes"`, `"rbf"` and `"thin_plate_regression"` are functions of all the columns
+    together, and the others expand each column alone. `intercept` is false unless it is given.
+    The bases are `bases_`.
     """
 
     basis: str = "bspline"
@@ -37,6 +46,8 @@ class BasisTransformer(TransformerMixin, Adapter):
     continuity: int | None = None
     natural: bool | None = None
     raw: bool | None = None
+    k: int | None = None
+    cyclic: bool | None = None
     bins: Any = None
     centers: Any = None
     width: Any = None
@@ -47,10 +58,11 @@ class BasisTransformer(TransformerMixin, Adapter):
         require_choice("basis", self.basis, _OF_EACH_COLUMN + _OF_ALL_COLUMNS)
         settings = self._settings()
         constructor = getattr(bases, settings.pop("basis"))
-        for name in settings.keys() - inspect.signature(constructor).parameters.keys():
+        taken = inspect.signature(constructor).parameters.keys()
+        for name in settings.keys() - taken:
             raise DataError(f"{name}= does not apply to basis={self.basis!r}. Leave it as None.")
         self._joint = self.basis in _OF_ALL_COLUMNS
-        if not self._joint:
+        if "intercept" in taken:
             settings.setdefault("intercept", False)
         learnt = []
         for group in self._groups(self._columns(X, fitting=True)):

@@ -1,5 +1,6 @@
 """Estimators of a response on numeric columns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
@@ -29,17 +30,19 @@ class _FewColumns(_Smoother):
 
     def _fit(self, columns: Columns, y: Column, weights: Array | None) -> Any:
         # A setting has no meaning for the sum, so the function is left to refuse the columns.
-        if len(columns) <= self._most_columns or self._has_settings():
+        if self._is_defined(len(y), len(columns)) or self._has_settings():
             return super()._fit(columns, y, weights)
         warn(
-            f"{self._function} takes at most {self._most_columns} column(s), but X has "
-            f"{len(columns)}, so the fit is additive, with {self._term.format('x')} for each. "
-            "Use GAMRegressor to choose the terms."
+            f"{len(columns)} columns are too many for {self._function} on these rows, so the fit "
+            f"is additive, with {self._term.format('x')} for each. GAMRegressor takes other terms."
         )
         for column in columns.values():
             column.numbers()
         terms = term_for_each(columns, self._term)
         return fit_formula(lissom.gam, terms, columns, y, weights=weights)
+
+    def _is_defined(self, n_rows: int, n_columns: int) -> bool:
+        return n_columns <= self._most_columns
 
     def _has_settings(self) -> bool:
         defaults = type(self)()._settings()
@@ -61,8 +64,8 @@ class SmoothingSplineRegressor(_FewColumns):
 
 @parameters
 class ThinPlateRegressor(_FewColumns):
-    """`lissom.thin_plate`, whose arguments it takes. Over eight columns give, with a warning, an
-    additive model with a thin plate spline of each."""
+    """`lissom.thin_plate`, whose arguments it takes. Too many columns for the rows give, with a
+    warning, an additive model with a thin plate spline of each."""
 
     _function, _most_columns, _term = "thin_plate", MOST_FOR_THIN_PLATE, "s({})"
 
@@ -71,6 +74,11 @@ class ThinPlateRegressor(_FewColumns):
     lam: float | None = None
     method: str = "REML"
     rank: int | None = None
+
+    def _is_defined(self, n_rows: int, n_columns: int) -> bool:
+        """Past three columns the penalty's order rises, and its free polynomials multiply."""
+        n_free = math.comb(n_columns // 2 + n_columns, n_columns)
+        return n_columns <= 3 or (n_columns <= self._most_columns and n_free < n_rows)
 
 
 @parameters

@@ -1,0 +1,64 @@
+site_name: lissom
+site_description: Additive models, splines, local regression and kernel densities for Python.
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Which method to use: index.md
+  - gallery.md
+  - Additive models:
+      - additive_models.md
+      - formulas.md
+      - families.md
+      - inference.md
+      - quantiles.md
+      - large_data.md
+  - Bases:
+      - bases.md
+      - selection.md
+      - mars.md
+  - Smoothers:
+      - smoothing_spline.md
+      - thin_plate.md
+      - loess.md
+      - kernel_regression.md
+      - knn.md
+  - Densities:
+      - kde.md
+      - classifiers.md
+  - Working with fits:
+      - scikit_learn.md
+      - command_line.md
+      - data_files.md
+      - saved_models.md
+      - reports.md
+  - Reference:
+      - api.md
+      - coming_from_r.md
+      - coming_from_pygam.md
+      - performance.md
+      - architecture.md
