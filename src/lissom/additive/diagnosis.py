@@ -113,8 +113,9 @@ def diagnose(fit: "AdditiveFit") -> Diagnosis:
     influence, about_rows = residual_checks.influential_rows(checked)
     advice = ["The fit did not converge; try smaller bases or fewer terms."] * (not fit.converged)
     if not checked.is_exact:
-        advice += about_sizes + residual_checks.distribution_advice(checked)
-        advice += residual_checks.order_advice(checked) + about_rows
+        advice += about_rows + residual_checks.order_advice(checked) + about_sizes
+        # A stray row or a missed curve distorts the residuals' distribution too.
+        advice += [] if about_rows or about_sizes else residual_checks.distribution_advice(checked)
     advice += about_shared
     n_rows, residuals = len(checked.rows), checked.quantile_residuals
     facts = {

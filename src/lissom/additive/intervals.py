@@ -21,6 +21,7 @@ from lissom.families import Binomial, Family, Multinomial, Ordinal
 from lissom.inference.bands import band_critical_value
 from lissom.inference.linear_forms import Forms, form_chunks, forms_of, rows_of
 from lissom.inference.predictive import keeping_side, response_ends
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 from lissom.results.intervals import critical_value
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lissom.additive.fit import AdditiveFit
 
 KINDS = ("confidence", "prediction", "simultaneous")
+_CHUNK_ROWS = 32_768
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def _link_names(family: Family) -> tuple[str, ...]:
 
 
 def _one_predictor(eta: Array, variance: Array, k: int) -> _Linearised:
-    return _Linearised(eta[k], np.sqrt(variance[k, k]), np.eye(len(eta))[:, k, None])
+    """Uses up `variance`: fresh memory is the larger part of what a million intervals cost."""
+    se = np.sqrt(variance[k, k], out=variance[k, k])
+    return _Linearised(eta[k], se, np.eye(len(eta))[:, k, None])
 
 
 def _log_odds(fit: "AdditiveFit", eta: Array, variance: Array, classes: Array) -> _Linearised:
@@ -113,8 +117,10 @@ class _Rows:
     def pointwise(self) -> float:
         return critical_value(self.request.level, self.fit.scale_df)
 
-    def around(self, value: _Linearised) -> tuple[Array, Array]:
+    def critical(self, value: _Linearised) -> float:
         fit, request = self.fit, self.request
+        if request.kind != "simultaneous":
+            return self.pointwise
 
         def forms_at(rows: slice | Array) -> Forms:
             at = rows_of(self.columns, rows), len(value.se[rows])
@@ -125,39 +131,57 @@ class _Rows:
             )
             return sum(rest, first)
 
-        critical = self.pointwise
-        if request.kind == "simultaneous":
-            uncertainty = fit.covariances.chosen(request.corrected, request.kind)
-            chunks = form_chunks(fit.model, len(value.se))
-            critical = band_critical_value(
-                uncertainty, forms_at, chunks, value.se, request.level, fit.scale_df
-            )
-        half = critical * value.se
-        return value.centre - half, np.add(value.centre, half, out=half)
+        uncertainty = fit.covariances.chosen(request.corrected, request.kind)
+        chunks = form_chunks(fit.model, len(value.se))
+        return band_critical_value(
+            uncertainty, forms_at, chunks, value.se, request.level, fit.scale_df
+        )
 
-    def on_link(self, k: int) -> list[Array]:
+    def of_predictor(self, k: int, on_link: bool) -> list[Array]:
+        """The link's interval, or that mapped to output k, so that it stays within its range."""
+        family, theta = self.fit.family, self.fit.solution.theta
         value = _one_predictor(self.eta, self.variance, k)
-        return [value.centre, value.se, *self.around(value)]
+        centre, se, critical = value.centre, value.se, self.critical(value)
+        lower, upper = np.empty(len(se)), np.empty(len(se))
 
-    def of_output(self, k: int) -> list[Array]:
-        """The link's interval mapped to the output, so that it stays within the family's range."""
-        family, theta, eta = self.fit.family, self.fit.solution.theta, self.eta
-        centre, se, low, high = self.on_link(k)
-        if family.link_name == "identity":
-            return [centre, se, low, high]
-        ends = [
-            family.predict(np.broadcast_to(keeping_side(family, centre, end), eta.shape), theta)[k]
-            for end in (low, high)
+        def fill(rows: slice) -> None:
+            eta, half = self.eta[:, rows], critical * se[rows]
+            low = np.subtract(eta[k], half, out=lower[rows])
+            high = np.add(eta[k], half, out=upper[rows])
+            if on_link or family.link_name == "identity":
+                return
+            ends = [
+                np.broadcast_to(keeping_side(family, eta[k], e), eta.shape) for e in (low, high)
+            ]
+            low, high = (family.predict(end, theta)[k] for end in ends)
+            lower[rows], upper[rows] = np.minimum(low, high), np.maximum(low, high)
+            se[rows] *= np.abs(family.predict_slope(eta, theta)[k, k])
+            centre[rows] = family.predict(eta, theta)[k]
+
+        map_threads(fill, row_slices(len(se), _CHUNK_ROWS))
+        return [centre, se, lower, upper]
+
+    def _range_of_ordered(self, classes: Array) -> Array:
+        """A middle class's probability peaks between its cuts, where its slope is no guide."""
+        fit, rows = self.fit, np.arange(len(classes))
+        link = _one_predictor(self.eta, self.variance.copy(), 0)
+        low, high = link.centre + np.outer([-1, 1], self.critical(link) * link.se)
+        cuts = np.array([-np.inf, *fit.family_parameters.values(), np.inf])
+        peak = np.clip((cuts[classes] + cuts[classes + 1]) / 2, low, high)
+        at = [
+            fit.family.predict(e[None], fit.solution.theta)[classes, rows]
+            for e in (low, peak, high)
         ]
-        se *= np.abs(family.predict_slope(eta, theta)[k, k])
-        return [family.predict(eta, theta)[k], se, np.minimum(*ends), np.maximum(*ends)]
+        return np.array([np.min(at, axis=0), np.max(at, axis=0)])
 
     def of_classes(self, classes: Array, trials: Array | None) -> list[Array]:
         """Of a class's probability or, with `trials`, of its share of that many new responses."""
         odds = _log_odds(self.fit, self.eta, self.variance, classes)
         chance = expit(odds.centre)
-        if trials is None:
-            ends = expit(self.around(odds))
+        if trials is None and isinstance(self.fit.family, Ordinal):
+            ends = self._range_of_ordered(classes)
+        elif trials is None:
+            ends = expit(odds.centre + np.outer([-1, 1], self.critical(odds) * odds.se))
         else:
             moments = odds.centre[None], odds.se[None, None] ** 2
             ends = response_ends(Binomial(), np.empty(0), 1.0, self.pointwise, *moments, trials)
@@ -202,7 +226,7 @@ def interval(fit: "AdditiveFit", table: Table, request: Request) -> Any:
         output, _link_names(family) if request.scale == "link" else family.output_names()
     )
     if request.scale == "link" and not predicting:
-        results = rows.on_link(position)
+        results = rows.of_predictor(position, on_link=True)
     elif isinstance(family, Ordinal) and w is not None and output is None:
         results = rows.of_responses(w)
         classes = {"lower_class": results[2], "upper_class": results[3]}
@@ -212,11 +236,12 @@ def interval(fit: "AdditiveFit", table: Table, request: Request) -> Any:
             classes["class"] = family.predict(eta, fit.solution.theta).argmax(axis=0)
         results = (rows.with_new_levels() if predicting else rows).of_classes(classes["class"], w)
     elif w is None:
-        results = rows.of_output(position)
+        results = rows.of_predictor(position, on_link=False)
     elif position:
         raise DataError(f"A prediction interval is for a new response, not for output={output!r}.")
     else:
         results = rows.of_responses(w)
     named = zip(("fit", "se", "lower", "upper"), results, strict=True)
     numbers = {name: with_gaps(values, kept) for name, values in named}
-    return table.result(numbers | {k: _class_names(family, v, kept) for k, v in classes.items()})
+    names = {name: _class_names(family, codes, kept) for name, codes in classes.items()}
+    return table.result(numbers | names, copy=False)

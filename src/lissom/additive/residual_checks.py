@@ -116,7 +116,9 @@ def influential_rows(checked: CheckedRows) -> tuple[dict[str, Any], list[str]]:
             name = variable.label + "_" * (variable.label in (*results, "row"))
             table[name] = variable.for_display(checked.rows.columns[variable.key][top])
     # A row with a coefficient to itself has no residual, and its distance is rounding error.
-    swaying = top[(distance[top] > _INFLUENTIAL) & (np.abs(1 - leverage[top]) > 1e-4)]
+    # Spread that the family does not allow for inflates all distances alike.
+    limit = _INFLUENTIAL * max(float(checked.quantile_residuals.var()), 1)
+    swaying = top[(distance[top] > limit) & (np.abs(1 - leverage[top]) > 1e-4)]
     if not len(swaying):
         return table | results, []
     which = "A row"

@@ -174,8 +174,8 @@ class _Panel:
             return
         order = np.argsort(effect.fit)
         ranks = np.arange(len(order))[panels.thinned(len(order), 1_000)]
-        ends = (end[order[ranks]] for end in effect.band)
-        self.axes.vlines(ranks + 1, *ends, color=panels.LINE, alpha=0.25, linewidth=0.8)
+        low, high = (end[order[ranks]] for end in effect.band)
+        self.axes.vlines(ranks + 1, low, high, color=panels.LINE, alpha=0.25, linewidth=0.8)
         self.axes.plot(ranks + 1, effect.fit[order[ranks]], ".", color=panels.LINE, ms=3)
         panels.label(self.axes, f"{len(names):,} levels, by size of effect", self.name)
 

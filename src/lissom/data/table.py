@@ -18,12 +18,14 @@ def library_of(data: Any) -> str:
     return package if package in ("polars", "pyarrow") else "pandas"
 
 
-def make_table(columns: Mapping[str, Any], library: str = "pandas", index: Any = None) -> Any:
-    """A data frame of the given library. Only pandas has an index."""
+def make_table(
+    columns: Mapping[str, Any], library: str = "pandas", index: Any = None, copy: bool = True
+) -> Any:
+    """A data frame of the given library. Only pandas has an index, or would `copy` the arrays."""
     if library == "pandas":
         import pandas as pd
 
-        return pd.DataFrame(dict(columns), index=index)
+        return pd.DataFrame(dict(columns), index=index, copy=copy)
     plain = {
         name: list(values) if getattr(values, "dtype", object) == np.dtype(object) else values
         for name, values in columns.items()
@@ -111,9 +113,9 @@ class Table:
             return self.column(given)
         return self.aligned(read_column(given, getattr(given, "name", None) or name))
 
-    def result(self, columns: Mapping[str, Any]) -> Any:
+    def result(self, columns: Mapping[str, Any], copy: bool = True) -> Any:
         """A table with a row for each of ours, in our library and with our index."""
-        return make_table(columns, self.library, self.index)
+        return make_table(columns, self.library, self.index, copy)
 
 
 def _unnamed_columns(data: Any, is_series: bool) -> dict[str, Any]:

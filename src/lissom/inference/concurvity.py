@@ -46,5 +46,6 @@ def concurvities(gram: Array, gamma: Array, places: Sequence[slice]) -> list[Con
             if other != place
         }
         closest = max(shared, key=shared.__getitem__, default=None)
-        found.append(Concurvity(*np.clip([1 - least, observed], 0, 1).tolist(), closest))
+        worst, observed = np.clip([1 - least, observed], 0, 1).tolist()
+        found.append(Concurvity(worst, observed, closest))
     return found
