@@ -42,6 +42,8 @@ def _computed(compute: Callable[[Any], Any], partition: Any) -> Any:
 
 
 class DaskPartitions(Partitions):
+    is_local = False
+
     def __init__(self, frame: Any) -> None:
         self.frame, self.count = frame, frame.npartitions
         self._keys = {str(key): key for key in frame.columns}

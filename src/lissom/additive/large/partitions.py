@@ -54,6 +54,7 @@ class Partitions(ABC):
     names: tuple[str, ...]
     library = "pandas"
     has_exact_names = True
+    is_local = True
     count = 1
     n_rows: int | None = None
     passes = 0

@@ -19,6 +19,7 @@ from lissom.data.columns import Column
 from lissom.data.hashing import hashed, joint_hashes
 from lissom.data.table import Table
 from lissom.errors import DataError
+from lissom.parallel import map_threads
 from lissom.records import Array
 
 SAMPLED_ROWS = 2**17
@@ -97,17 +98,19 @@ class _Profiler:
     wanted: Wanted
     whole: _Sizes
     share: _Sizes
-    remote: bool
+    local: bool
     cutoffs: dict[str, np.uint64] = field(default_factory=dict)
 
     def summarise(self, pieces: Iterable[Piece]) -> Profile:
-        profile = self._fold((piece.read(self._of_table) for piece in pieces), self.share)
-        return self.merged([profile], self.share) if self.remote else profile
+        each = (piece.read(self._of_table) for piece in pieces)
+        waiting = self._gathered(each, self.share)
+        return waiting[0] if len(waiting) == 1 and self.local else self.merged(waiting, self.share)
 
     def combine(self, profiles: Iterable[Profile]) -> Profile:
-        return self._fold(profiles, self.whole)
+        return self.merged(self._gathered(profiles, self.whole), self.whole)
 
-    def _fold(self, profiles: Iterable[Profile], sizes: _Sizes) -> Profile:
+    def _gathered(self, profiles: Iterable[Profile], sizes: _Sizes) -> list[Profile]:
+        """Merged only as often as memory requires."""
         waiting: list[Profile] = []
         for profile in profiles:
             waiting.append(profile)
@@ -116,7 +119,7 @@ class _Profiler:
             full = rows > sizes.rows + len(waiting[0].copies) or values > 2 * sizes.values
             if full or len(waiting) > 256:
                 waiting = [self.merged(waiting, sizes)]
-        return waiting[0] if len(waiting) == 1 else self.merged(waiting, sizes)
+        return waiting
 
     def _of_table(self, table: Table) -> Profile:
         sifted, cutoffs = self.sieve(table), dict(self.cutoffs)
@@ -184,13 +187,16 @@ class _Profiler:
             whole.gaps.update(each.gaps)
             for key, cutoff in each.cutoffs.items():
                 whole.cutoffs[key] = min(cutoff, whole.cutoffs.get(key, _TOP))
-        if filled := [each for each in profiles if each.rows]:
-            self._merge_rows(filled, sizes.rows, whole)
-            for key in filled[0].distinct:
-                values = np.unique(np.concatenate([each.distinct[key] for each in filled]))
-                whole.distinct[key] = values.compress(
-                    _within(hashed(values), sizes.values, key, whole)
-                )
+        filled = [each for each in profiles if each.rows]
+
+        def merge(key: str) -> None:
+            if key == _ROWS:
+                self._merge_rows(filled, sizes.rows, whole)
+                return
+            values = np.unique(np.concatenate([each.distinct[key] for each in filled]))
+            whole.distinct[key] = values.compress(_within(hashed(values), sizes.values, key, whole))
+
+        map_threads(merge, [_ROWS, *filled[0].distinct] if filled else [])
         self.cutoffs.update(whole.cutoffs)
         return whole
 
@@ -231,6 +237,5 @@ def profile_of(partitions: Partitions, sieve: Sieve, wanted: Wanted) -> Profile:
     """A part that is summarised elsewhere sends only twice its share of the sample."""
     whole = _Sizes(SAMPLED_ROWS, SAMPLED_VALUES)
     share = _Sizes(*(min(max(2 * n // partitions.count, _LEAST_SHARE), n) for n in whole))
-    profiler = _Profiler(sieve, wanted, whole, share, partitions.count > 1)
-    profile = partitions.fold(sieve.names, profiler.summarise, profiler.combine)
-    return profiler.merged([profile], whole)
+    profiler = _Profiler(sieve, wanted, whole, share, partitions.is_local)
+    return partitions.fold(sieve.names, profiler.summarise, profiler.combine)
