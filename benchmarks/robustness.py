@@ -38,6 +38,11 @@ def tweedie(random, mean):
     return random.gamma(np.maximum(events, 1), 0.5 * mean**0.5) * (events > 0)
 
 
+def overdispersed(random, f):
+    size = random.choice([1, 30])
+    return random.poisson(random.gamma(size, np.exp(f + 1) / size))
+
+
 def classes(random, f):
     return np.argmax(np.array([0 * f, f, -f / 2]) + random.gumbel(size=(3, len(f))), axis=0)
 
@@ -52,7 +57,7 @@ FAMILIES = [
     ("inverse_gaussian", ["log", None], lambda r, f: r.wald(np.exp(f / 4), 8)),
     ("quasipoisson", [None], lambda r, f: 3 * r.poisson(np.exp(f / 2))),
     ("quasibinomial", [None], lambda r, f: r.binomial(8, expit(f)) / 8),
-    ("negative_binomial", [None], lambda r, f: r.poisson(r.gamma(k := r.choice([1, 30]), np.exp(f + 1) / k))),
+    ("negative_binomial", [None], overdispersed),
     ("tweedie", [None], lambda r, f: tweedie(r, np.exp(f / 2))),
     ("beta", [None], lambda r, f: r.beta(12 * expit(f / 2), 12 * expit(-f / 2))),
     ("student_t", [None], lambda r, f: f + 0.4 * r.standard_t(r.choice([3, 30]), len(f))),

@@ -184,7 +184,6 @@ def levels():
     yield against_bam("2,000 random levels", formula, 10**6, "gaussian", (20, None), levels=2_000)
 
 
-CASES = {
-    case.__name__: case
-    for case in (million, tensor, prediction, small, growth, counts, general, general_growth, many_levels, levels)
-}  # fmt: skip
+HEADLINE = million, tensor, prediction, small, growth
+OTHERS = counts, general, general_growth, many_levels, levels
+CASES = {case.__name__: case for case in (*HEADLINE, *OTHERS)}

@@ -10,14 +10,11 @@ Array: TypeAlias = NDArray[Any]
 _Class = TypeVar("_Class", bound=type)
 
 RECORD_TYPES: dict[str, type] = {}
+# The metadata of a field that a model file leaves out, such as training rows.
+UNSAVED = {"saved": False}
 
 
-def unsaved() -> Any:
-    """A field that a model file leaves out, such as training rows. It is None once loaded."""
-    return dataclasses.field(default=None, metadata={"saved": False}, kw_only=True)
-
-
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(unsaved,))
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def record(cls: _Class) -> _Class:
     """Make a frozen dataclass that can be saved.
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from dataclasses import field
 from importlib import import_module
 
 import numpy as np
@@ -17,7 +18,7 @@ import lissom
 from lissom import DataError
 from lissom.data.atomic import atomic_write
 from lissom.loading import record_modules
-from lissom.records import RECORD_TYPES, record, unsaved
+from lissom.records import RECORD_TYPES, UNSAVED, record
 from lissom.results.fit import Fit
 from lissom.storage.model_file import read_model, write_model
 
@@ -25,7 +26,7 @@ from lissom.storage.model_file import read_model, write_model
 @record
 class Parcel:
     content: object
-    rows: object = unsaved()
+    rows: object = field(default=None, kw_only=True, metadata=UNSAVED)
 
 
 @record

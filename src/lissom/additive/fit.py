@@ -21,7 +21,7 @@ from lissom.errors import DataError, require_choice
 from lissom.families import Family
 from lissom.fitting.solution import Solution
 from lissom.inference.sp_uncertainty import corrected_edf
-from lissom.records import Array, read_only, record, unsaved
+from lissom.records import UNSAVED, Array, read_only, record
 from lissom.results.fit import Fit
 from lissom.results.summary import Summary
 from lissom.terms.limits import require_dense
@@ -39,7 +39,7 @@ _Kind = TypeVar("_Kind", bound="AdditiveFit")
 
 @record
 class AdditiveFit(Fit):
-    """A fitted additive model. `extents` has each numeric variable's lowest, middle and top value."""
+    """A fitted additive model. `extents` has each number's lowest, middle and highest value."""
 
     formulas: tuple[str, ...]
     family: Family
@@ -51,7 +51,7 @@ class AdditiveFit(Fit):
     n_dropped: int
     library: str
     rho: float = field(default=0.0, kw_only=True)
-    rows: FittedRows | None = unsaved()
+    rows: FittedRows | None = field(default=None, kw_only=True, metadata=UNSAVED)
     # What chose the terms from these same data, if anything did. Such a fit shows no tests.
     selected_by: str = field(default="", kw_only=True)
 
@@ -193,7 +193,7 @@ class AdditiveFit(Fit):
         return self._for_training_rows(residuals=True)
 
     def read(self, table: Table, exclude: Collection[str]) -> tuple[Posterior, Columns, int, Any]:
-        """The posterior of the terms that count; new data's complete rows, their number and mask."""
+        """The posterior of the terms that count; the complete rows, their number and mask."""
         excluded = self.model.parts_named(exclude or ())
         columns, kept = self.model.read(table, excluded)
         n_rows = len(table) if kept is None else int(kept.sum())

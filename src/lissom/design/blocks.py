@@ -17,6 +17,7 @@ from lissom.bases.elementary import Identity, Indicators
 from lissom.bases.spline import SplineBasis
 from lissom.bases.tensor_product import row_kronecker
 from lissom.design.matrix import Runs, kernels
+from lissom.linalg.diagonalise import kronecker
 from lissom.records import Array, read_only, record
 
 Columns: TypeAlias = Mapping[str, Array]
@@ -109,7 +110,7 @@ class Product:
         )
 
     def to_raw(self) -> Array:
-        return reduce(np.kron, [margin.to_raw() for margin in self.margins])
+        return kronecker([margin.to_raw() for margin in self.margins])
 
     def fill_runs(self, columns: Columns, offset: int, starts: Array, values: Array) -> None:
         if len(self.margins) == 1:

@@ -86,6 +86,8 @@ def settle(setting: Setting, current: Evaluation, tolerance: float, sloped: bool
     for _ in range(_MOST_STEPS):
         # At a true minimum the observed Hessian is definite, so press on until it is.
         wanted = tolerance if current.expansion.curvature == "observed" else min(tolerance, 1e-6)
+        if abs(current.drift) > 3:  # the criterion would be far from its settled value
+            wanted = min(wanted, 1e-9)
         if current.decrement <= wanted * current.unit + 10 * setting.criterion.least_loss:
             break
         current = step_to(setting, current.expansion, current, sloped)

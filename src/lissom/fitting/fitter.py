@@ -57,14 +57,15 @@ def _plateau(setting: Setting) -> Array:
 
 
 def _lowest_safe(setting: Setting, current: Evaluation) -> Array:
-    """Where X'WX is indefinite, too little penalty makes the expansion singular, and its log
-    determinant falsely attractive. These limits on log λ keep clear of that."""
+    """Limits on log λ. The slope holds only near where it was taken. And where X'WX is indefinite,
+    too little penalty makes the expansion singular, and its log determinant falsely attractive."""
     criterion, hessian = setting.criterion, current.expansion.hessian
-    if setting.likelihood.family.is_canonical or not criterion.n_free:
-        return setting.lowest
     log_sp = current.x[: criterion.n_free]
     edge = np.minimum(log_sp, _plateau(setting))
-    for fall in (50, 8, 4, 2, 1, 0.5, 0.2, 0.05):
+    furthest = 50 if current.expansion.slope is None else 4
+    if setting.likelihood.family.is_canonical or not criterion.n_free:
+        return np.maximum(edge - furthest, setting.lowest)
+    for fall in (furthest, 3, 2, 1, 0.5, 0.2, 0.05):
         lowest = np.maximum(edge - fall, setting.lowest)
         with suppress(NotPositiveDefinite):
             hessian.inverse(criterion.penalty(lowest - min(fall, 1)))
@@ -191,7 +192,7 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
     searching = n_free + len(first.point.theta) > 0
     sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.6
     correction, damping, previous, failures = np.zeros((size, size)), 0.0, math.inf, 0
-    plentiful = setting.criterion.n_rows > max(1_000 * len(current.gamma), 100_000)
+    plentiful = setting.criterion.n_rows > max(1_000 * len(first.hessian.corner), 100_000)
     for count in range(_MOST_ROUNDS):
         exact = not sloped or current.expansion.slope is not None
         exact |= current.expansion.curvature == "expected" and count > 0

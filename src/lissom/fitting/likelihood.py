@@ -73,7 +73,7 @@ class _ExpansionPass:
     def __call__(self, chunks: Iterable[Rows]) -> Sums:
         matrix, family, theta = self.matrix, self.family, self.point.theta
         count, extra = len(matrix.layouts), len(theta)
-        sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2)}
+        sums: Sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2)}
         for name in ["gradient", *range(extra), *["slope"] * (self.raw_along is not None)]:
             sums |= matrix.zero_vector(name)
         sums |= {"theta": np.zeros((extra + 2, extra))}
@@ -130,7 +130,12 @@ class Totals:
 def _closing_pass(
     matrix: ModelMatrix, family: Family, point: Point, raw: Sequence[Array], chunks: Iterable[Rows]
 ) -> Sums:
-    sums = matrix.zero_gram() | {"loss": 0.0, "deviance": 0.0, "scale": np.zeros(2), "extreme": 0}
+    sums: Sums = matrix.zero_gram() | {
+        "loss": 0.0,
+        "deviance": 0.0,
+        "scale": np.zeros(2),
+        "extreme": 0,
+    }
     for rows in chunks:
         chunk = matrix.chunk(rows.design)
         arguments = rows.y, chunk.times(raw, rows.offsets), rows.w, point.theta

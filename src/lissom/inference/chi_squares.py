@@ -29,7 +29,7 @@ def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> 
     if not len(weights) or statistic <= 1e-12 * weights.max():
         return 1.0
     statistic, weights = statistic / weights.max(), weights / weights.max()
-    counts = np.ones(len(weights))
+    counts: Array = np.ones(len(weights))
     if len(weights) > 2:  # near weights are pooled
         near = np.round((100 if len(weights) > 40 else 1e9) * weights)
         _, pool, counts = np.unique(near, return_inverse=True, return_counts=True)

@@ -1,5 +1,7 @@
 """Finding columns that others explain, and making ill-conditioned columns safe to square."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
@@ -67,7 +69,7 @@ def whitener(sample: Array, eager: bool = False) -> Array | None:
     unit = sample / np.where(lengths > 0, lengths, 1)
     kept = np.flatnonzero(lengths > 0)
     while True:
-        triangle = np.linalg.qr(unit[:, kept], mode="r")
+        triangle: Any = np.linalg.qr(unit[:, kept], mode="r")
         weak = np.flatnonzero(np.abs(triangle.diagonal()) < 1e-13)
         if not weak.size:
             break

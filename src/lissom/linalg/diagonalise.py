@@ -38,6 +38,11 @@ def diagonalise(roots: Sequence[Array], size: int) -> tuple[Array, Array, bool]:
     return columns, diagonals, exact
 
 
+def kronecker(matrices: Sequence[Array]) -> Array:
+    """Of one or more matrices."""
+    return matrices[0] if len(matrices) == 1 else np.kron(matrices[0], kronecker(matrices[1:]))
+
+
 def orthogonal_complement(vector: Array) -> Array:
     """Z (k, k - 1) with vector @ Z = 0, by one Householder reflection as in a QR factorisation."""
     reflector = vector.copy()

@@ -158,7 +158,8 @@ def build_model(
     widths = sum(product.size for draft in drafts for product in draft.centring)
     means = _column_means(drafts, source, wants_compiled(source.n_rows, widths))
     constrained = iter([constrain(*pair) for pair in zip(drafts, means, strict=True)])
-    predictors, specs = [], {}
+    predictors = []
+    specs: dict[str, SmoothSpec] = {}
     for formula, own, suffix in zip(
         specification.formulas, specification.smooths, suffixes, strict=True
     ):

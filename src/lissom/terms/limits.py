@@ -38,8 +38,8 @@ def require_memory(corner: int, grouped: int, width: int) -> None:
 
 def require_dense(what: str, n_rows: int, n_columns: int) -> None:
     """For a matrix that the caller has asked for."""
-    if 3 * 8 * n_rows * n_columns > _machine_bytes():
+    if 3 * (needed := 8 * n_rows * n_columns) > _machine_bytes():
         raise DataError(
-            f"{what} would be {n_rows:,} by {n_columns:,}, or {8 * n_rows * n_columns / 2**30:,.1f} "
-            "GB. Use predict, interval or effect, which do not form it."
+            f"{what} would be {n_rows:,} by {n_columns:,}, or {needed / 2**30:,.1f} GB. "
+            "Use predict, interval or effect, which do not form it."
         )

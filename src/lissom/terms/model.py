@@ -128,7 +128,7 @@ class Model:
         return [name for placed in self.placed for name in placed.term.coefficient_names]
 
     def _whitened(self) -> Iterator[tuple[int, Array, Array, Array]]:
-        """For each predictor that has one: its number, the places in γ and in `coef`, and the whitener."""
+        """Each whitener, after its predictor and its places in γ and in `coef`."""
         for k, predictor in enumerate(self.predictors):
             if predictor.whitener is not None:
                 own = [each for each in self.placed if each.predictor == k and each.whitened]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -12,7 +11,7 @@ from lissom.bases.spline import SplineBasis
 from lissom.design.blocks import Margin, Product
 from lissom.errors import FormulaError
 from lissom.linalg.dependence import explained_columns
-from lissom.linalg.diagonalise import diagonalise, orthogonal_complement
+from lissom.linalg.diagonalise import diagonalise, kronecker, orthogonal_complement
 from lissom.records import Array
 from lissom.terms.smooth_draft import Draft
 from lissom.terms.term import Term
@@ -75,7 +74,7 @@ def constrain(draft: Draft, means: Sequence[Array]) -> Constrained:
         numbers = [
             draft.teacher.columns[m.variables[0]] for m in effect if type(m.basis) is Identity
         ]
-        largest = float(np.abs(reduce(np.multiply, numbers, 1.0)).max()) or 1.0
+        largest = float(np.abs(np.prod(numbers, axis=0)).max()) or 1.0
         identity = np.eye(Product(margins).size)
         return Constrained(draft, identity, [] if spec.margins[0].fixed else [identity * largest])
     sample, remaining_means = draft.teacher.sample(_keys(margins)), iter(means)
@@ -104,8 +103,8 @@ def constrain(draft: Draft, means: Sequence[Array]) -> Constrained:
             factors = [
                 scaled if j == position else np.eye(m.shape[1]) for j, m in enumerate(matrices)
             ]
-            whole.append(reduce(np.kron, factors))
-    constrained = Constrained(draft, reduce(np.kron, matrices), whole)
+            whole.append(kronecker(factors))
+    constrained = Constrained(draft, kronecker(matrices), whole)
     if not draft.centred:
         return constrained
     return constrained.within(orthogonal_complement(next(remaining_means) @ constrained.constraint))
