@@ -48,7 +48,7 @@ def test_fast_updates_equal_refitting_at_every_knot():
     y, count = search.columns[0], len(columns)
     assert_allclose(search.rss, rss(columns, y))
     for _, scan in search.scans:
-        scan.update(search.columns[: count + 1], search.effects[:count])
+        scan.update(search.columns[: count + 1], search.residual_weights)
         best = scan.best(0.0, 0.0)
 
         def gain(v, *hinges, parent=scan.parent):

@@ -70,12 +70,57 @@ def add_bin_squares(parent: Array, bins: Array, offsets: Array, out: Array) -> N
 
 
 @kernel
-def hinge_products(sums: Array, gaps: Array, out: Array) -> None:
-    """out[j, v, k] = Σ parent · columns[j] · (x - knot k)₊, from the top knot down."""
-    for j in range(len(out)):
+def project_out(
+    sums: Array,
+    effects: Array,
+    response_first: bool,
+    gaps: Array,
+    dots: Array,
+    norms: Array,
+    with_line: Array,
+) -> None:
+    """Take orthonormal columns out of each hinge h = parent · (x - knot)₊.
+
+    That lowers its product with the residual, with itself and with the lowest hinge, the line.
+    """
+    products = np.empty(gaps.shape[1])
+    for j in range(len(effects)):
         for v in range(len(gaps)):
             own, mass, total = sums[j // 4, v], 0.0, 0.0
             for k in range(gaps.shape[1] - 1, -1, -1):
                 total += gaps[v, k] * mass + own[k, 1, j % 4]
                 mass += own[k, 0, j % 4]
-                out[j, v, k] = total
+                products[k] = total
+            share = 0.0 if response_first and j == 0 else 1.0
+            for k in range(gaps.shape[1]):
+                dots[v, k] -= effects[j] * products[k]
+                norms[v, k] -= share * products[k] * products[k]
+                with_line[v, k] -= share * products[k] * total
+
+
+@kernel
+def best_knot(
+    dots: Array, norms: Array, with_line: Array, floors: Array, per_line: float, per_hinge: float
+) -> tuple[float, float, float, int, int]:
+    """The top score, its gain, the drop to its neighbours, its variable and its knot (0: the line).
+
+    A hinge whose squared length falls to its floor is no candidate.
+    """
+    best, gains = (-np.inf, 0.0, 0.0, 0, 0), np.empty(dots.shape[1])
+    for v in range(len(dots)):
+        inverse = 1 / norms[v, 0] if norms[v, 0] > floors[v, 0] else 0.0
+        line_dot = dots[v, 0]
+        line_gain = line_dot**2 * inverse
+        line_score = line_gain - per_line * (inverse > 0)
+        if inverse > 0 and line_score > best[0]:
+            best = (line_score, line_gain, 0.0, v, 0)
+        for k in range(len(gains)):
+            share = with_line[v, k] * inverse
+            norm = norms[v, k] - share * with_line[v, k]
+            gain = (dots[v, k] - share * line_dot) ** 2 / norm
+            gains[k] = gain if norm > floors[v, k] else 0.0
+        for k in range(1, len(gains) - 1):
+            if gains[k] > 0 and line_score + gains[k] - per_hinge > best[0]:
+                drop = gains[k] - min(gains[k - 1], gains[k + 1])
+                best = (line_score + gains[k] - per_hinge, line_gain + gains[k], drop, v, k)
+    return best

@@ -10,6 +10,7 @@ import numpy as np
 from lissom.additive.fit import AdditiveFit
 from lissom.additive.observed import Observed, observe
 from lissom.additive.preparation import Prepared, Settings, assemble, pose, with_offsets
+from lissom.additive.quantile_calibration import solve
 from lissom.bases.hinges import Hinge, HingeProducts
 from lissom.bases.inputs import whole
 from lissom.data.table import Table
@@ -17,7 +18,6 @@ from lissom.design.blocks import Margin
 from lissom.design.rows import MemorySource, Rows
 from lissom.errors import DataError, FormulaError
 from lissom.families import Family
-from lissom.fitting.fitter import optimise
 from lissom.formula.syntax import Call
 from lissom.parallel import serial_blas
 from lissom.records import Array, read_only, record
@@ -162,8 +162,8 @@ def mars(
         used = [*(key for term in terms for key in term.variables), *predictor.offsets]
         built = Built(Model({key: training.variables[key] for key in used}, (predictor,)), {}, [])
         source = MemorySource(rows, once=observed.family.is_quadratic)
-        problem = pose(built, observed.family, source, rows, Settings())
-        fit = assemble(Prepared(specification, observed, built, problem), optimise(problem))
+        problem, optimum = solve(pose(built, observed.family, source, rows, Settings()))
+        fit = assemble(Prepared(specification, observed, built, problem), optimum)
     own = {each.name: getattr(fit, each.name) for each in fields(fit)}
     return MarsFit(
         **own | {"selected_by": "MARS", "pruning": tuple((gcv * rows.w.mean()).tolist())}

@@ -6,7 +6,11 @@ step costs one pass for the new columns, however many came before.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +25,22 @@ _DEPENDENT = 1e-12
 _ALPHA = 0.05
 
 
+@cache
+def _kernels() -> ModuleType:
+    return import_module("lissom.compiled.hinge_sums")
+
+
 class Candidate(NamedTuple):
-    """`score` is the `gain` in the sum of squares, less a charge for the parameters."""
+    """`score` is the `gain` in the sum of squares, less a charge for the parameters.
+
+    `drop` is how much less the worse of the two neighbouring knots would gain.
+    """
 
     score: float
     gain: float
     variable: int
     hinge: Hinge
+    drop: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,61 +64,51 @@ class Grid:
 
     def place(self, position: int, x: Array, knots: Array) -> None:
         """The knots rise from the lowest x to the highest."""
-        from lissom.compiled.hinge_sums import fill_bins
-
         span = knots[-1] - knots[0] or 1.0
         self.knots[position, : len(knots)] = knots
         self.gaps[position, : len(knots) - 1] = np.diff(knots) / span
         padded = np.append(knots, np.full(MOST_KNOTS - len(knots), np.inf))
-        fill_bins(read_only(x), padded, 1 / span, self.bins[position], self.offsets[position])
+        _kernels().fill_bins(
+            read_only(x), padded, 1 / span, self.bins[position], self.offsets[position]
+        )
 
 
 def _from_top(values: Array) -> Array:
     return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
 
 
-class Scan:
+class Scan(ABC):
     """`columns` holds the response and then the model's columns; `parent` has the root weights."""
 
     def __init__(self, parent: Array, grid: Grid, used: set[int], n_variables: int) -> None:
-        from lissom.compiled.hinge_sums import add_bin_squares
-
         self.parent, self.grid, self.seen = parent, grid, 0
         self.skipped = np.array([variable in used for variable in grid.variables])
         self.dots = np.zeros(grid.knots.shape)
         self.end_span = int(3 - math.log2(_ALPHA / n_variables)) * (2 if used else 1)
         squares = np.zeros((*grid.knots.shape, 5))
-        add_bin_squares(parent, grid.bins, grid.offsets, squares)
+        _kernels().add_bin_squares(parent, grid.bins, grid.offsets, squares)
         self._start(np.moveaxis(squares, 2, 0), n_variables)
 
+    @abstractmethod
     def _start(self, squares: Array, n_variables: int) -> None:
-        raise NotImplementedError
+        """From the parent's own sums in each bin."""
 
-    def _products(self, sums: Array, count: int) -> Array:
-        """Each column times each candidate, (columns, variables, knots)."""
-        raise NotImplementedError
+    @abstractmethod
+    def _project_out(self, sums: Array, effects: Array) -> None:
+        """From the sums of new columns, the first of which is the response if none was seen."""
 
-    def _project_out(self, products: Array) -> None:
-        raise NotImplementedError
-
+    @abstractmethod
     def best(self, variance: float, penalty: float) -> Candidate:
         """As in Mallows's Cp, each degree of freedom is charged twice the variance."""
-        raise NotImplementedError
 
     def update(self, columns: Array, effects: Array) -> None:
-        """Take in the columns not yet seen. `effects` are their products with the response."""
-        from lissom.compiled.hinge_sums import add_bin_products
-
+        """Take in the columns not yet seen. The residual is `-effects @ columns`."""
         new, grid = columns[self.seen :], self.grid
         if not len(new):
             return
-        sums = np.zeros((-(-len(new) // 4), *grid.knots.shape, 2, 4))
-        add_bin_products(self.parent, new, grid.bins, grid.offsets, self.skipped, sums)
-        products = self._products(sums, len(new))
-        if not self.seen:
-            self.dots, products = products[0], products[1:]
-        self.dots = self.dots - np.einsum("j,jvk->vk", effects[-len(products) :], products)
-        self._project_out(products)
+        sums = np.zeros(((len(new) + 3) // 4, *grid.knots.shape, 2, 4))
+        _kernels().add_bin_products(self.parent, new, grid.bins, grid.offsets, self.skipped, sums)
+        self._project_out(sums, effects[self.seen : len(columns)])
         self.seen = len(columns)
 
 
@@ -116,7 +119,7 @@ class KnotScan(Scan):
         counts, mass, first, second, off_knot = squares
         gaps, beyond = self.grid.gaps, _from_top(mass) - mass
         lengths = _from_top(first + gaps * beyond)
-        higher = np.pad(lengths[:, 1:], [(0, 0), (0, 1)])
+        higher = np.roll(lengths, -1, axis=1)  # what wraps round meets a gap of zero
         self.norms = _from_top(second + gaps * (2 * higher + gaps * beyond))
         self.with_line = self.norms + (np.cumsum(gaps, axis=1) - gaps) * lengths
         below = np.cumsum(counts, axis=1) - counts
@@ -128,31 +131,16 @@ class KnotScan(Scan):
         allowed[self.skipped] = False
         self.floors = np.where(allowed, _DEPENDENT * self.norms, np.inf)
 
-    def _products(self, sums: Array, count: int) -> Array:
-        from lissom.compiled.hinge_sums import hinge_products
-
-        products = np.empty((count, *self.dots.shape))
-        hinge_products(sums, self.grid.gaps, products)
-        return products
-
-    def _project_out(self, products: Array) -> None:
-        self.norms -= np.einsum("jvk,jvk->vk", products, products)
-        self.with_line -= np.einsum("jvk,jv->vk", products, products[:, :, 0])
+    def _project_out(self, sums: Array, effects: Array) -> None:
+        state = self.dots, self.norms, self.with_line
+        _kernels().project_out(sums, effects, not self.seen, self.grid.gaps, *state)
 
     def best(self, variance: float, penalty: float) -> Candidate:
-        line = np.where(self.norms[:, :1] > self.floors[:, :1], self.norms[:, :1], np.inf)
-        shares, line_gain = self.with_line / line, self.dots[:, :1] ** 2 / line
-        norms = self.norms - shares * self.with_line
-        norms[norms <= self.floors] = np.inf
-        gains = (self.dots - shares * self.dots[:, :1]) ** 2 / norms + line_gain
-        gains[:, :1] = line_gain
-        scores = gains - 2 * variance * (np.isfinite(line) + 1 + penalty)
-        scores[:, :1] += 2 * variance * (1 + penalty)
-        norms[:, :1] = line
-        scores[np.isinf(norms)] = -np.inf
-        v, k = np.unravel_index(scores.argmax(), scores.shape)
+        state = self.dots, self.norms, self.with_line, self.floors
+        charges = 2.0 * variance, 2.0 * variance * (1 + penalty)
+        score, gain, drop, v, k = _kernels().best_knot(*state, *charges)
         hinge = Hinge(float(self.grid.knots[v, k]), int(k > 0))
-        return Candidate(scores[v, k], gains[v, k], self.grid.variables[v], hinge)
+        return Candidate(score, gain, self.grid.variables[v], hinge, drop)
 
 
 def search_cost(n_levels: int) -> float:
@@ -170,11 +158,10 @@ class LevelScan(Scan):
         self.mass = squares[1, 0]
         self.products = np.empty((0, len(self.mass)))
 
-    def _products(self, sums: Array, count: int) -> Array:
-        return np.moveaxis(sums[:, :, :, 0], 3, 1).reshape(-1, *self.dots.shape)[:count]
-
-    def _project_out(self, products: Array) -> None:
-        self.products = np.vstack([self.products, products[:, 0]])
+    def _project_out(self, sums: Array, effects: Array) -> None:
+        products = np.concatenate(sums[:, 0, :, 0].transpose(0, 2, 1))[: len(effects)]
+        self.dots -= effects @ products
+        self.products = np.vstack([self.products, products[not self.seen :]])
 
     def best(self, variance: float, penalty: float) -> Candidate:
         present, (variable,) = np.flatnonzero(self.mass), self.grid.variables

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import lapack
 
 from lissom.bases.hinges import Hinge
 from lissom.parallel import map_threads
@@ -52,7 +52,9 @@ class Search:
         self.columns[0] = self.root * (centred / self.unit)
         self.total = self.rss = float(self.columns[0] @ self.columns[0])
         self.functions: list[Function] = []
-        self.triangle, self.effects = np.zeros((most_terms, most_terms)), np.zeros(most_terms)
+        self.triangle = np.zeros((most_terms, most_terms))
+        self.residual_weights = np.append(-1.0, np.zeros(most_terms))
+        self.effects = self.residual_weights[1:]
         self.scans: list[tuple[Function, Scan]] = []
         self.parents: list[tuple[Function, Array]] = [({}, self.root)]
         self.ordered: dict[int, Array] = {}
@@ -97,8 +99,7 @@ class Search:
             self.functions.append(function)
 
     def _best_of(self, scan: Scan, penalty: float) -> Candidate:
-        count = len(self.functions)
-        scan.update(self.columns[: count + 1], self.effects[:count])
+        scan.update(self.columns[: len(self.functions) + 1], self.residual_weights)
         return scan.best(self.rss / self.n_rows, penalty)
 
     def _refined(self, parent: Function, scan: Scan, best: Candidate, penalty: float) -> Candidate:
@@ -143,7 +144,8 @@ class Search:
             (parent, scan), best = self.scans[winner], found[winner]
             if top == -np.inf or best.gain < min(1e-3, 20 / self.n_rows) * self.rss:
                 return
-            if best.hinge.sign:
+            # At a smooth peak, a finer grid gains at most a quarter of the drop.
+            if best.drop > 4 * (self.rss - best.gain) / self.n_rows:
                 best = self._refined(parent, scan, best, penalty)
             before = len(self.functions)
             for hinge in self._halves(best):
@@ -155,10 +157,8 @@ class Search:
             if len(self.functions) == before:
                 return
 
-    def _gcv(self, kept: list[int], rss: float, penalty: float) -> float:
-        """Equations 30 and 32, with half the penalty for each hinge of a pair."""
-        newest = [self.n_levels[[*self.functions[j]][-1]] for j in kept[1:]]
-        cost = len(kept) + penalty * (len(kept) - 1) / 2 + sum(map(search_cost, newest))
+    def _gcv(self, rss: float, cost: float) -> float:
+        """Equation 30."""
         spare = 1 - cost / self.n_rows
         return max(rss, _EXACT * self.total) / self.n_rows / spare**2 if spare > 0 else np.inf
 
@@ -166,20 +166,23 @@ class Search:
         """Drop the least useful function in turn. The best set, and the GCV at each size from 1."""
         count = len(self.functions)
         kept, rss, path, scores = list(range(count)), self.rss, [], []
+        # Equation 32, with half the penalty for each hinge of a pair.
+        newest = [self.n_levels[[*function][-1]] for function in self.functions[1:]]
+        costs = [1.0, *(1 + penalty / 2 + search_cost(n_levels) for n_levels in newest)]
         triangle = self.triangle[:count, :count]
         joined = np.column_stack(
             [triangle / np.linalg.norm(triangle, axis=0), self.effects[:count]]
         )
         while True:
             path.append(list(kept))
-            scores.append(self._gcv(kept, rss, penalty))
+            scores.append(self._gcv(rss, sum(costs[j] for j in kept)))
             if len(kept) == 1:
                 break
-            inverse = solve_triangular(joined[:, :-1], np.eye(len(kept)))
+            inverse = lapack.dtrtri(joined[:, :-1])[0]
             losses = (inverse @ joined[:, -1]) ** 2 / np.square(inverse).sum(axis=1)
             weakest = 1 + int(losses[1:].argmin())
             rss += losses[weakest]
             del kept[weakest]
-            joined = qr(np.delete(joined, weakest, axis=1), mode="r")[0][:-1]
+            joined = np.triu(lapack.dgeqrf(np.delete(joined, weakest, axis=1))[0][:-1])
         gcv = np.array(scores[::-1])
         return [self.functions[j] for j in path[::-1][gcv.argmin()]], gcv * self.unit**2
