@@ -64,5 +64,5 @@ def _require_readable(
     if cause := fault(first, end):
         raise DataError(
             f"Cannot read {files[first]!r}: {str(cause).strip()[:300].rstrip('.')}. Give readable "
-            "files with the same columns and types."
+            "files with the columns and types of the first."
         ) from original
