@@ -180,10 +180,10 @@ def _fix_cut(node: Call, table: Table) -> Node:
     """Its breaks and labels. The bins that hold no rows are shared out among their neighbours."""
     node, edges = with_breaks(node, table)
     given, binned = node.keywords, evaluate(node, table)
-    occupied = np.flatnonzero(np.bincount(binned.values + 1)[1:]) if binned.levels else []
-    if len(binned.levels) < len(edges) - 1 or not len(occupied):
+    if len(binned.levels) < len(edges) - 1 or binned.values.max(initial=-1) < 0:
         return node
-    breaks, labels = without_empty_bins(edges, np.array(occupied)), np.array(binned.levels)[occupied]
+    occupied = np.flatnonzero(np.bincount(binned.values + 1)[1:])
+    breaks, labels = without_empty_bins(edges, occupied), np.array(binned.levels)[occupied]
     return replace(node, keywords=given | {"breaks": as_node(breaks), "labels": as_node(labels)})
 
 
