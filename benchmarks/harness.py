@@ -48,7 +48,7 @@ class Row:
         return self.peer_seconds / self.our_seconds
 
 
-def timed(run, warm_up=True):
+def timed(run, warm_up=True, most_repeats=7):
     """The best seconds of a few runs, by the same rule as in R, and the result."""
 
     def once():
@@ -59,7 +59,7 @@ def timed(run, warm_up=True):
     if warm_up:
         run()
     best, value = once()
-    repeats = 0 if best > 3 else 2 if best > 0.3 else 7
+    repeats = min(0 if best > 3 else 2 if best > 0.3 else 7, most_repeats)
     return min([best, *(once()[0] for _ in range(repeats))]), value
 
 
@@ -121,7 +121,7 @@ def run_r(code, **frames):
         return json.loads((folder / "answer.json").read_text())
 
 
-def _seconds(value):
+def seconds_text(value):
     return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.3g} s"
 
 
@@ -135,6 +135,6 @@ def markdown(row):
     targets = ", ".join(f"{target:g}x" for target in (row.floor, row.goal) if target)
     missed = " (below floor)" if row.floor and row.ratio < row.floor else ""
     ratio = f"{row.ratio:,.0f}x" if row.ratio >= 100 else f"{row.ratio:.1f}x"
-    times = [_seconds(row.our_seconds), _seconds(row.peer_seconds)]
+    times = [seconds_text(row.our_seconds), seconds_text(row.peer_seconds)]
     cells = [row.work, row.peer, *times, ratio + missed, targets, row.accuracy, row.memory]
     return "| " + " | ".join(cells) + " |"
