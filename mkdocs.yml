@@ -18,7 +18,7 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_"]
+            filters: ["!^_", "!^(extended|link_at|read|uncertainty|html_body)$"]
             heading_level: 3
             inherited_members: true
             members_order: source

@@ -153,8 +153,8 @@ def test_a_closed_pipe_ends_quietly(lissom_cli):
 
 
 @needs_posix
-@pytest.mark.parametrize(("number", "said"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
-def test_a_signal_leaves_nothing_behind(tmp_path, number, said):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_nothing_behind(tmp_path, number):
     with subprocess.Popen(
         [*PROGRAM, "fit", "-", "y ~ x", "--save", str(tmp_path / "m.lissom")],
         stdin=subprocess.PIPE,
@@ -166,5 +166,5 @@ def test_a_signal_leaves_nothing_behind(tmp_path, number, said):
         process.send_signal(number)
         process.stdin.close()
         lines = [line for line in process.stderr if b"working" not in line]
-    assert (process.returncode, lines) == (128 + number, [b"lissom: error: Interrupted.\n"] * said)
+    assert (process.returncode, lines) == (128 + number, [b"lissom: error: Interrupted.\n"])
     assert not list(tmp_path.iterdir())

@@ -75,7 +75,7 @@ def spliced(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer needs it: each dataclass parameter stands as that class's fields."""
     own = inspect.signature(command).parameters
     groups = {
-        name: inspect.signature(each.annotation).parameters
+        name: inspect.signature(own[name].annotation).parameters
         for name, each in own.items()
         if dataclasses.is_dataclass(each.annotation)
     }

@@ -22,8 +22,9 @@ from lissom.cli.summary import summary
 from lissom.errors import DataError, FormulaError
 
 _FAILED, _MISUSED = 1, 2
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
+_signals_received: list[int] = []
 
 app = typer.Typer(
     add_completion=False,
@@ -73,9 +74,9 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return _PIPE_CLOSED
     except (KeyboardInterrupt, Exception) as error:
-        if _was_interrupted(error):
+        if _signals_received:  # DuckDB turns an interrupt into an error of its own
             say("error", "Interrupted.")
-            return _INTERRUPTED
+            return 128 + _signals_received[0]
         say("error", _cause(error, flags))
         return _FAILED
     return 0
@@ -92,11 +93,10 @@ def _flags_by_setting(command: Any) -> dict[str, str]:
     return flags | {name: flag for name, flag in others.items() if flag}
 
 
-def _was_interrupted(error: BaseException | None) -> bool:
-    """DuckDB and Numba raise errors of their own on top of an interrupt."""
-    return isinstance(error, KeyboardInterrupt) or (
-        error is not None and _was_interrupted(error.__cause__ or error.__context__)
-    )
+def _stop(number: int, _: object) -> None:
+    """Unwinding removes scratch files and unfinished outputs."""
+    _signals_received.append(number)
+    raise KeyboardInterrupt
 
 
 def _cause(error: BaseException, flags: dict[str, str]) -> str:
@@ -111,8 +111,9 @@ def _cause(error: BaseException, flags: dict[str, str]) -> str:
 
 def main() -> int:
     os.environ["MPLBACKEND"] = "agg"  # pictures go to files, so no display is opened
-    # Unwinding removes scratch files and unfinished outputs.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # most objects are modules' and stay, so collecting is wasted
     code = run(sys.argv[1:])
