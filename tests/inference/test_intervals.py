@@ -34,7 +34,7 @@ def test_every_kind_has_a_row_for_each_row(family, kind):
     if kind == "simultaneous":
         pointwise = fitted(family).interval(GRID).drop(3)
         assert (rest["lower"] < pointwise["lower"]).all()
-        assert (rest["upper"] > pointwise["upper"]).all()
+        assert (rest["upper"] >= pointwise["upper"]).all()  # equal at an ordinal class's peak
 
 
 @pytest.mark.parametrize("family", [name for name in RESPONSES if name != "multinomial"])

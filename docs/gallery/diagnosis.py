@@ -1,0 +1,5 @@
+import lissom
+
+fit = lissom.gam("wage ~ s(age, by=jobclass) + jobclass + education", lissom.datasets.wage())
+figure = fit.diagnose().plot()
+figure.savefig("diagnosis.png", dpi=80)
