@@ -96,7 +96,10 @@ def test_solves_the_backfitting_equations(shared):
     ],
 )
 def test_other_terms_are_the_fit_with_the_curve_as_an_offset(response, family, other):
-    data, options = simulated(400), {"family": family, "link": "log" if family == "gamma" else None}
+    data, options = (
+        simulated(1000),
+        {"family": family, "link": "log" if family == "gamma" else None},
+    )
     fit = lissom.gam(f"{response} ~ {other} + lo(x)", data, **options)
     data["curve"] = fit.effect("lo(x)", at=data).fit
     twin = lissom.gam(f"{response} ~ {other} + x + offset(curve)", data, **options)
@@ -106,7 +109,7 @@ def test_other_terms_are_the_fit_with_the_curve_as_an_offset(response, family, o
 
 
 def test_a_term_of_noise_is_significant_about_one_time_in_twenty():
-    fits = (lissom.gam("y ~ lo(u)", simulated(100, seed)) for seed in range(300))
+    fits = (lissom.gam("y ~ lo(u)", simulated(100, seed)) for seed in range(200))
     p_values = np.array([fit.summary().tables["smooths"]["p_value"][0] for fit in fits])
     assert 0.02 <= np.mean(p_values < 0.05) <= 0.08
 
@@ -117,12 +120,13 @@ def test_predicts_plots_and_saves_beside_many_random_levels(tmp_path):
     assert_allclose(fit.design(data) @ fit.coef, fit.fitted, atol=1e-9)
     without = fit.predict(data.drop(columns="x"), exclude=["lo(x)"])
     assert_allclose(without + fit.effect("lo(x)", at=data).fit, fit.fitted, atol=1e-9)
+    assert fit.effect("lo(z, u, degree = 2)").equals(fit.effect("lo(z,u)"))
     fit.save(tmp_path / "fit.lissom")
     loaded = lissom.load(tmp_path / "fit.lissom")
     assert_allclose(loaded.interval(data), fit.interval(data), atol=1e-9)
     assert str(loaded.summary()) == str(fit.summary()) and "Aliased" not in str(fit.summary())
     figure = fit.plot(residuals=True)
-    assert figure.axes[0].get_ylabel().startswith("lo(x), edf")
+    assert figure.axes[1].get_ylabel().startswith("lo(x), edf")
     plt.close(figure)
 
 

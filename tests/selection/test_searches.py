@@ -13,6 +13,7 @@ def subsets(terms):
     return [own for size in range(len(terms) + 1) for own in combinations(terms, size)]
 
 
+@pytest.mark.filterwarnings("ignore:Separation")
 @pytest.mark.parametrize("case", R["step"], ids=lambda c: f"{c['family']}-{c['direction']}")
 def test_stepwise_matches_r(case):
     fit = lissom.stepwise(
@@ -179,3 +180,11 @@ def test_no_p_values_after_selection(choose, tmp_path):
         assert "p_value" not in str(summary) + each._repr_html_() + str(summary.to_dict())
         for name in {"plot_scores", "plot_path"} & set(dir(each)):
             plt.close(getattr(each, name)())
+
+
+def test_a_random_effect_with_many_levels_is_a_candidate():
+    data = related(900).assign(site=np.arange(900) % 300)
+    data["y"] += np.random.default_rng(5).normal(scale=2, size=300)[data.site]
+    fit = lissom.stepwise("y ~ x0 + w + s(factor(site), bs='re')", data, "aic")
+    assert {"x0", "s(factor(site))"} <= set(fit.selected) and fit.model.grouped
+    assert_allclose(fit.fitted, lissom.gam(fit.formula, data).fitted, atol=1e-5)

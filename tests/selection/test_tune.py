@@ -46,6 +46,7 @@ def test_binomial_fits_are_scored_by_deviance():
         ("ns(x0, df={d}) + x1", 0),
         ("bs(round(x0), df={d}, degree=1)", 0),
         ("cut(x0, {d})", 0),
+        ("poly(x0, {d}):g + factor(fold)", 0),
         ("ns(x0, df={d}) + ns(x2, df=2)", 0),
         ("ns(x0, knots=quantile(x0, 1 / {d}))", 40),
         ("s(x0, k={d})", 40),
@@ -140,3 +141,11 @@ def test_lists_dots_libraries_plots_and_files(tmp_path):
 def test_bad_requests_are_named(text, arguments, message):
     with pytest.raises((lissom.DataError, lissom.FormulaError), match=message):
         lissom.tune(text, related(), **arguments)
+
+
+def test_a_file_gives_the_columns_of_every_candidate(tmp_path):
+    data = related()
+    data.to_csv(tmp_path / "data.csv", index=False)
+    options = {"t": ["x0", "x2 + w"], "weights": "w", "groups": "fold", "folds": 4}
+    read, held = (lissom.tune("y ~ {t}", each, **options) for each in (tmp_path / "data.csv", data))
+    assert_allclose(read.scores.score, held.scores.score)

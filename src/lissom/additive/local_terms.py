@@ -44,7 +44,7 @@ class LocalCurve:
         return _smoother(self.x, self.span, self.degree).fit(self.residuals, self.weights)
 
     def at(self, x: Array, monomials: Array) -> tuple[Array, Array]:
-        """Its value, and its error in units of the noise: by what the leverage exceeds the trend's."""
+        """Its value, and its error in units of the noise, from the leverage beyond the trend's."""
         points = self.surface.scaled(x)
         order, table = spatial_order(points), np.empty((2, len(x)))
         if len(x):

@@ -13,7 +13,7 @@ from lissom.selection.leaps import best_of_each_size
 from lissom.selection.scorers import LeastSquares, Scorer, Search, Subset
 from lissom.selection.selected import SelectedFit, labels_of, selected_fit
 
-# The most candidates: for least squares, for other unpenalised models, and where nothing is bounded.
+# The most candidates: for least squares, other unpenalised models, and penalised ones.
 _MOST_LEAST_SQUARES = 40
 _MOST_BOUNDED = 16
 _MOST_UNBOUNDED = 11

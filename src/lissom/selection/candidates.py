@@ -27,14 +27,15 @@ from lissom.fitting.start import Problem
 from lissom.linalg.dependence import whitener
 from lissom.records import Array
 from lissom.terms.building import Built, build_model
+from lissom.terms.limits import require_columns
 from lissom.terms.model import Model, Predictor
 from lissom.terms.specification import Specification
 from lissom.terms.term import Term
 
 
-def in_memory(formula: Any, data: Any, weights: Any, groups: Any) -> tuple[Specification, Table]:
-    """A file that is small enough is read whole."""
-    specification, table, partitions = specify_for(formula, data, weights, groups)
+def in_memory(formula: Any, data: Any, weights: Any, *others: Any) -> tuple[Specification, Table]:
+    """A file that is small enough is read: the formula's columns, and any named `others`."""
+    specification, table, partitions = specify_for(formula, data, weights, *others)
     if partitions is not None:
         raise DataError("Selection needs the rows in memory. Read them, or a sample, into a table.")
     return specification, table
@@ -64,9 +65,7 @@ class Candidates:
             raise DataError("Quantile fits have no likelihood to select by. Use lissom.tune.")
         rows = with_offsets(observed.rows, specification)
         source = MemorySource(rows, once=True)
-        built = build_model(
-            specification, observed.training, source, observed.ordered, may_group=False
-        )
+        built = build_model(specification, observed.training, source, observed.ordered)
         return cls(specification, table, observed, built, rows)
 
     @property
@@ -90,11 +89,12 @@ class Candidates:
         """With each smooth as its bare basis functions."""
         if self.has_shapes:
             raise DataError("shape= cannot hold when basis functions are treated one by one.")
+        require_columns("The formula", self.model.size)
         (predictor,) = self.model.predictors
         predictor = replace(predictor, terms=tuple(map(_bare, predictor.terms)))
         notes = ["Smooths stand for their basis functions, without their roughness penalties."]
         notes = self.built.notes + notes * self.is_penalised
-        return replace(self, built=Built(replace(self.model, predictors=(predictor,)), {}, notes))
+        return replace(self, built=Built(Model(self.model.variables, (predictor,)), {}, notes))
 
     def whole(self) -> Problem:
         return pose(
@@ -121,10 +121,14 @@ class Candidates:
                 predictor = replace(predictor, whitened=whitened, whitener=matrix)
         needed = {*predictor.offsets, *(key for each in terms for key in each.term.variables)}
         variables = {key: each for key, each in self.model.variables.items() if key in needed}
-        built = replace(self.built, model=Model(variables, (predictor,)))
+        grouped = next(((0, j) for j, each in enumerate(terms) if each.grouped), None)
+        built = replace(self.built, model=Model(variables, (predictor,), grouped))
         source = source or MemorySource(self.rows, once=self.observed.family.is_quadratic)
         problem = pose(built, self.observed.family, source, source.rows, Settings())
-        likelihood, own = problem.likelihood, kept[np.r_[*(each.coef for each in terms)]]
+        likelihood, own = (
+            problem.likelihood,
+            kept[np.r_[0:0, *(e.coef for e in terms if not e.grouped)]],
+        )
         emptied = replace(likelihood.matrix, maps=(likelihood.matrix.maps[0] * own,))
         problem = replace(problem, likelihood=replace(likelihood, matrix=emptied))
         return Prepared(self.specification, self.observed, built, problem)

@@ -54,7 +54,7 @@ class Profile:
         """The coefficients, and whether they meet the conditions of an optimum."""
         centre, matrix = self.quadratic.centre, self.quadratic.matrix
         if l1:
-            slopes, solved = _lasso(self.gram, self.pull, l1, l2, start[self.n_free :].copy())
+            slopes, solved = self._lasso(l1, l2, start[self.n_free :].copy())
         else:
             values, vectors = self._modes
             slopes, solved = vectors @ (self.pull @ vectors / (values + l2)), True
@@ -63,45 +63,57 @@ class Profile:
         shift = (matrix[0, -1] - matrix[0, 1:-1] @ (slopes - centre[1:])) / matrix[0, 0]
         return np.concatenate([[centre[0] + shift], slopes]), solved
 
+    def _lasso(self, l1: float, l2: float, slopes: Array) -> tuple[Array, bool]:
+        """scikit-learn's coordinate descent finds the signs, and a linear solve the last digits.
 
-def _lasso(gram: Array, pull: Array, l1: float, l2: float, slopes: Array) -> tuple[Array, bool]:
-    """scikit-learn's coordinate descent finds the signs, and a linear solve the last digits.
+        Descent alone crawls where columns are as alike as those of a truncated power basis.
+        """
+        gram, pull = self._normal_equations
+        for _ in range(_MOST_ROUNDS):
+            _polish(gram, pull, l1, l2, slopes)
+            force = pull - gram @ slopes - l2 * slopes
+            excess = np.abs(force - l1 * np.sign(slopes)) - l1 * (slopes == 0)
+            if excess.max(initial=0) <= 1e-8 * l1 + 1e-12 * self._unit:
+                return slopes, True
+            slopes = self._sweeps(l1 / self._unit, l2, slopes / self._unit) * self._unit
+        return slopes, False
 
-    Descent alone crawls where columns are as alike as those of a truncated power basis.
-    """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import enet_path
+    @cached_property
+    def _unit(self) -> float:
+        return float(np.abs(self.pull).max(initial=1e-150))
 
-    slack = 1e-8 * l1 + 1e-12 * np.abs(pull).max(initial=0)
-    for _ in range(_MOST_ROUNDS):
-        _polish(gram, pull, l1, l2, slopes)
-        force = pull - gram @ slopes - l2 * slopes
-        excess = np.where(slopes, np.abs(force - l1 * np.sign(slopes)), np.abs(force) - l1)
-        if excess.max(initial=0) <= slack:
-            return slopes, True
-        unit = np.abs(pull).max()
-        with warnings.catch_warnings():
+    @cached_property
+    def _length(self) -> float:
+        """An ample bound on the length of the working response, in units of `_unit`."""
+        quadratic, slopes = self.quadratic, self.quadratic.centre[self.n_free :]
+        squares = quadratic.matrix[-1, -1] / quadratic.weight + slopes @ self.gram @ slopes
+        return 10 * float(np.sqrt(abs(squares))) / self._unit
+
+    def _sweeps(self, l1: float, l2: float, start: Array) -> Array:
+        from sklearn import config_context
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import enet_path
+
+        with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
             warnings.simplefilter("ignore", ConvergenceWarning)
             # Given the Gram matrix, it reads only the shape of X and the length of y.
             found = enet_path(
-                np.empty((1, len(pull)), order="F"),
-                np.ones(1),
-                l1_ratio=l1 / unit / (l1 / unit + l2),
-                alphas=[l1 / unit + l2],
-                precompute=gram,
-                Xy=pull / unit,
-                coef_init=slopes / unit,
+                np.zeros((1, len(start)), order="F"),
+                np.array([self._length]),
+                l1_ratio=l1 / (l1 + l2),
+                alphas=[l1 + l2],
+                precompute=self.gram,
+                Xy=self.pull / self._unit,
+                coef_init=start,
                 check_input=False,
                 max_iter=_SWEEPS,
                 tol=0.0,
-                do_screening=False,
             )
-        slopes = found[1][:, 0] * unit
-    return slopes, False
+        return found[1][:, 0]
 
 
 def _polish(gram: Array, pull: Array, l1: float, l2: float, slopes: Array) -> None:
-    """Moves to the optimum for the present signs, dropping each slope that meets zero on the way."""
+    """Moves to the optimum for the present signs, dropping each slope that meets zero."""
     while len(active := np.flatnonzero(slopes)):
         own, block = slopes[active], gram.take(active, 0).take(active, 1)
         force = pull[active] - block @ own - l2 * own - l1 * np.sign(own)

@@ -48,15 +48,16 @@ def _root(search: Search, scorer: LeastSquares, order: list[int]) -> Array:
         matrix[:-1, -1:, 0] / scorer.train.weight,
     )
     # Where columns are dependent, a tiny ridge gives the inverse that the recursion needs.
-    ridge = 1e-8 * (np.linalg.eigvalsh(gram)[0] < 1e-10)
-    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
-    slopes = inverse @ pull
-    left = matrix[-1, -1, 0] / scorer.train.weight - pull.T @ slopes
+    values, vectors = np.linalg.eigh(gram)
+    root = vectors / np.sqrt(values + 1e-8 * (values[0] < 1e-10))
+    explained = root.T @ pull
+    inverse, slopes = root @ root.T, root @ explained
+    left = matrix[-1, -1, 0] / scorer.train.weight - explained.T @ explained
     return np.block([[inverse, slopes], [slopes.T, -left]])[..., None]
 
 
 def best_of_each_size(search: Search, scorer: LeastSquares) -> list[Subset]:
-    """Every subset that fits better than all others with no more columns, and perhaps a few more."""
+    """Each subset that fits better than all others with no more columns."""
     if not search.units:
         return [frozenset()]
     order = _greedy_order(search, scorer)

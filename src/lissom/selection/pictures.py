@@ -56,5 +56,6 @@ def draw_paths(axes: "Axes", alphas: Array, slopes: Array, names: Sequence[str],
         axes.plot(alphas, slopes[:, others], color=panels.POINTS, lw=0.6, alpha=0.5, zorder=1)
     axes.axvline(alphas[at], color=panels.ACCENT, linestyle="--", linewidth=1)
     if len(order):
-        axes.legend(frameon=False, fontsize="xx-small")
+        below: dict[str, Any] = {"loc": "outside lower center", "ncols": 3}
+        axes.figure.legend(frameon=False, fontsize="x-small", **below)
     panels.label(axes, "alpha", "Standardised coefficient")

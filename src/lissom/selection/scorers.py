@@ -117,7 +117,7 @@ class Refits(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """`forced` marks the columns that every subset has. `folds` are there if the criterion is CV."""
+    """`forced` marks the columns that every subset has. Only CV has `folds`."""
 
     candidates: Candidates
     units: list[Unit]

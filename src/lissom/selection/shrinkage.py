@@ -20,7 +20,7 @@ from lissom.selection.shrunken import ShrinkagePath, ShrunkenFit, fit_at, penalt
 _MOST_COLUMNS = 3_000
 _PATH_LENGTH = 100
 _STEPS_TO_A_GIVEN_ALPHA = 12
-# With this many rows, and this many for each column, a fold's fit is one Newton step from the whole's.
+# With this many rows, in all and for each column, a fold's fit is one Newton step from the whole's.
 _MANY_ROWS = 20_000
 _MANY_ROWS_A_COLUMN = 200
 

@@ -41,7 +41,7 @@ def stepwise(
         criterion: `"bic"`, `"aic"` or `"cv"`.
         direction: `"forward"` starts with no terms. `"backward"` and `"both"` start with all, as
             R's `step` does, unless that leaves no residual degrees of freedom.
-        unit: `"term"`, where an interaction keeps its main effects, or `"basis"` for single columns.
+        unit: `"term"`, where an interaction keeps its main effects, or `"basis"` for columns.
         family: As for `gam`, with one linear predictor.
         link: As for `gam`.
         weights: Precision weights: a column's name, or values.

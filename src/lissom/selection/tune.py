@@ -15,6 +15,8 @@ from lissom.additive.observed import nodes_of, observe
 from lissom.data.columns import Column
 from lissom.data.table import Table, rows_to_fit
 from lissom.errors import DataError, FitWarning, FormulaError, require_choice, suggestion, warn
+from lissom.formula.expressions import column_names
+from lissom.formula.parser import parse_sides
 from lissom.formula.syntax import Literal
 from lissom.parallel import serial_blas
 from lissom.records import Array
@@ -63,7 +65,8 @@ def tune(
     weighting = _common_weights(specifications, table, weights)
     wanted = {name for each in specifications for name in each.column_names}
     # A column that no candidate reads keeps only its name, for a `.` that then excludes it.
-    names = [name for name in table.names if not isinstance(weights, str) or name != weights]
+    unlisted = {weights} - wanted if isinstance(weights, str) else set()
+    names = [name for name in table.names if name not in unlisted]
     columns = {name: table.column(name) if name in wanted else weighting for name in names}
     with serial_blas(), warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # only the chosen fit's concern the caller
@@ -156,7 +159,9 @@ def _read(
     texts: Sequence[str], settings: list[dict[str, Any]], data: Any, weights: Any, groups: Any
 ) -> tuple[Table, list[Specification]]:
     formulas = [[_filled(text, setting) for text in texts] for setting in settings]
-    first, table = in_memory(formulas[0], data, weights, groups)
+    sides = [side for each in formulas for text in each for side in parse_sides(text) if side]
+    names = {name for side in sides for name in column_names(side)}
+    first, table = in_memory(formulas[0], data, weights, groups, *sorted(names))
     specifications = [first, *(specify(each, table, weights) for each in formulas[1:])]
     for other in specifications:
         if other.response.text != first.response.text:

@@ -50,7 +50,7 @@ class Tuning(Fit):
 
     @property
     def scores(self) -> Any:
-        """A table of each candidate's values, its held-out `score`, that score's `se`, and `edf`."""
+        """A table of each candidate's values, its held-out `score`, its `se`, and `edf`."""
         return make_table(self._columns(), self.best.library)
 
     def summary(self) -> Summary:
@@ -65,7 +65,7 @@ class Tuning(Fit):
         return Summary(title, facts, {"scores": self._columns()}, library=self.best.library)
 
     def plot(self) -> "Figure":
-        """Scores with standard errors along the longest placeholder; a line for each of the rest."""
+        """Scores and their errors along the longest placeholder; a line for each of the rest."""
         columns = {name: self._values(name) for name in self.best_values}
         across = max(columns, key=lambda name: len(set(columns[name])))
         x = np.array(columns.pop(across))

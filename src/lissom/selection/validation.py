@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from lissom.additive.gam import gam
-from lissom.additive.observed import Observed, observe
+from lissom.additive.observed import Observed, nodes_of, observe
 from lissom.additive.posterior import Posterior
 from lissom.additive.preparation import Settings, prepare, with_offsets
 from lissom.data.table import Table
 from lissom.design.rows import MemorySource
 from lissom.fitting.fitter import optimise
 from lissom.fitting.solution import conclude
-from lissom.formula.expressions import column_names
+from lissom.formula.expressions import column_names, fixed
 from lissom.formula.syntax import Call
 from lissom.records import Array
 from lissom.selection.folds import Folds, held_out_error
 from lissom.terms.fixed_bases import FIXED_BASES
-from lissom.terms.parametric import covariates_of
 from lissom.terms.specification import Specification
-from lissom.terms.variables import read_variables
+from lissom.terms.variables import column_of, read_variables
 
 # Their knots or breaks move only one way as the value that is left out rises.
-_MONOTONE_BASES = ("ns", "bs", "cut", "tpower", "piecewise")
+_MONOTONE = ("ns", "bs", "cut", "tpower", "piecewise", "poly")
+_POLYNOMIALS = ("poly", "polym")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,46 +88,51 @@ class Validation:
         return min(len(self._kinds), 200) if len(self._learners) == 1 else len(self._kinds)
 
     @cached_property
-    def _learners(self) -> list[str] | None:
-        """For least squares, the variables whose basis spans a space that depends on the rows.
+    def _learners(self) -> dict[str, Array] | None:
+        """For least squares, the values of each variable that knots or breaks are learnt from.
 
         None if the leverage formula cannot be made exact.
         """
-        formula, variables = self.specification.formulas[0], self.observed.training.variables
+        formula, training = self.specification.formulas[0], self.observed.training
         if not self.observed.family.is_quadratic or formula.smooths or formula.local:
             return None
-        if any(variable.expression != key for key, variable in variables.items()):
-            return None
-        found = []
-        for nodes in formula.parametric:
-            for node in nodes:
-                if not isinstance(node, Call) or node.function not in FIXED_BASES:
-                    continue
-                if node.function in ("poly", "polym") and formula.intercept and len(nodes) == 1:
-                    continue
-                learns = any(map(column_names, [*node.arguments[1:], *node.keywords.values()]))
-                if learns or node.function not in (*_MONOTONE_BASES, "poly"):
+        calls = []
+        for node in nodes_of(self.specification):
+            if training.variables[node.text].expression != node.text:
+                if not isinstance(node, Call) or node.function != "cut":
                     return None
-                found += [each.text for each in covariates_of(node)]
-        return list(dict.fromkeys(found))
+                calls.append(node)
+        for nodes in formula.parametric:
+            bases = [n for n in nodes if isinstance(n, Call) and n.function in FIXED_BASES]
+            # Beside a constant, polynomials span the same space whatever the rows.
+            is_alone = formula.intercept and len(nodes) == 1
+            calls += [call for call in bases if not (is_alone and call.function in _POLYNOMIALS)]
+        found = {}
+        for call in calls:
+            variable, *settings = call.children
+            if call.function not in _MONOTONE or any(map(column_names, settings)):
+                return None
+            if fixed(variable, self.table) is not variable:
+                return None
+            found[variable.text] = column_of(variable, self.table).values
+        return found
 
     @cached_property
     def _kinds(self) -> list[Array]:
         """The rows, in rising groups; leaving out any one of a group gives the same basis."""
         if not self._learners:
             return [np.arange(len(self.weights))]
-        values = [self.observed.rows.columns[key] for key in self._learners]
+        values = np.array(list(self._learners.values()))
         order = np.lexsort(values)
-        return np.split(order, 1 + np.flatnonzero(np.diff([v[order] for v in values]).any(axis=0)))
+        return np.split(order, 1 + np.flatnonzero(np.diff(values[:, order]).any(axis=0)))
 
     def _leverage_errors(self, absent: int | None) -> tuple[Array, float]:
         """w (r / (1 - h))² for all rows, in the basis that is learnt without one of them."""
-        observed, rows = self.observed, with_offsets(self.observed.rows, self.specification)
-        if absent is not None:
-            others = np.arange(len(rows)) != absent
-            rest = observed.rows.take(others)
-            training = replace(observed.training, columns=rest.columns, weights=rest.w, _spreads={})
-            observed = replace(observed, training=training)
+        observed = self._observe(self.weights * (np.arange(len(self.weights)) != absent))
+        (batch,) = observed.fitted_rows.batches()
+        if batch.kept is not None and not batch.kept.all():  # it was alone in its level
+            return np.full(len(self.weights), np.nan), np.nan
+        rows = with_offsets(replace(batch.rows, w=self.weights), self.specification)
         source = MemorySource(rows, once=True)
         prepared = prepare(self.specification, observed, source, rows, Settings())
         solution = replace(conclude(prepared.problem, optimise(prepared.problem)), scale=1.0)
@@ -151,9 +156,8 @@ class Validation:
             """Where two values of the one variable leave the same basis, so do all between."""
             if high - low < 2:
                 return
-            if np.allclose(
-                at_low, at_high, rtol=0, atol=1e-11 * np.nanmean(at_low), equal_nan=True
-            ):
+            known = np.nan_to_num([at_low, at_high], nan=-1.0)
+            if known.max() >= 0 and np.allclose(*known, rtol=0, atol=1e-11 * known.max()):
                 between = np.concatenate(kinds[low + 1 : high])
                 errors[between] = at_low[between]
                 return

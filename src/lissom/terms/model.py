@@ -4,6 +4,7 @@ Coefficients come in two forms. `coef` is what R would report. The fit is held i
 penalties are diagonal, ill-conditioned columns are whitened and a grouped term comes last.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -110,7 +111,8 @@ class Model:
         if label in self.parts:
             return self.parts[label]
         compact = {known.replace(" ", ""): part for known, part in self.parts.items()}
-        for spelling in (str(label), f"s({label})"):
+        without_settings = re.sub(r",\s*(span|degree)\s*=[^,)]*", "", str(label))  # of lo()
+        for spelling in (str(label), f"s({label})", f"lo({label})", without_settings):
             if spelling.replace(" ", "") in compact:
                 return compact[spelling.replace(" ", "")]
         raise DataError(f"The model has no term {label!r}. {suggestion(label, self.parts)}")
