@@ -48,8 +48,9 @@ class Posterior:
         return Posterior(self.model, self.solution, kept)
 
     def without(self, excluded: Collection[Part]) -> "Posterior":
-        kept = [part for part in self.model.parts.values() if part not in excluded]
-        return self.only(kept) if excluded else self
+        if not excluded:
+            return self
+        return self.only([part for part in self.model.parts.values() if part not in excluded])
 
     def _route(self, n_rows: int) -> _Route:
         compiled = wants_compiled(n_rows, self.model.size)

@@ -13,6 +13,7 @@ from lissom.records import Array
 
 Kind: TypeAlias = Literal["number", "boolean", "time", "factor"]
 
+_FEW = 16  # so few texts are quicker to read without pandas
 _EPOCH = np.datetime64(0, "s")
 _DAY = np.timedelta64(1, "D")
 _KIND_WORDS = {"number": "numbers", "boolean": "booleans", "time": "dates", "factor": "categories"}
@@ -206,6 +207,9 @@ def _labels(categories: Any) -> tuple[str, ...]:
 
 def _from_objects(values: Any, name: str) -> Column:
     """Python objects or text, read through their distinct values."""
+    if 0 < len(values) <= _FEW and {*map(type, texts := values.tolist())} == {str}:
+        levels = sorted(set(texts))
+        return Column(name, np.array([*map(levels.index, texts)], np.int32), "factor", (*levels,))
     import pandas as pd
 
     try:

@@ -95,7 +95,11 @@ def _minimise(
 def _feasible(setting: Setting, current: Evaluation) -> Evaluation:
     """GCV has no value where the degrees of freedom use up the rows."""
     for _ in range(20):
-        if math.isfinite(current.value) or not setting.criterion.n_free:
+        if (
+            math.isfinite(current.value)
+            or not setting.criterion.n_free
+            or setting.criterion.method != "GCV"
+        ):
             return current
         current = evaluate(setting, current.expansion, np.minimum(current.x + 3, setting.highest))
     raise DataError("There are too few rows for GCV with this many terms. Use method='REML'.")

@@ -47,7 +47,7 @@ class Smoothing:
         ranges = np.zeros((3, len(self.names)))
         for j, diagonal in enumerate(self.diagonals):
             if (own := diagonal > 0).any():
-                weights = np.abs(information[own])
+                weights = np.abs(information[own]) if information[own].any() else diagonal[own]
                 balance = np.log(
                     np.maximum(weights, 1e-12 * weights.max() + 1e-300) / diagonal[own]
                 )

@@ -52,6 +52,8 @@ class BasisLearner:
                     f"{self.training.variables[key].label!r} has only one value, so {self.label} "
                     "has nothing to fit. Leave it out of the formula."
                 )
+            if not 1e-30 < (span := np.ptp(self.training.spread(key).distinct[[0, -1]])) < 1e30:
+                raise DataError(f"{self._name} spans {span:g}, too extreme to smooth. Rescale it.")
         require_columns(self.label, self.spec.k or 0, MOST_BASIS_SIZE)
         bs = self.spec.bs
         if len(self.spec.keys) == 1 and len(self._distinct) == 2 and self._given is None:
