@@ -76,6 +76,12 @@ def test_many_rows_agree_with_few(family):
         assert step is None or np.isclose(many[end], few[end]).mean() > 0.9
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma_ls"])
+def test_prediction_far_outside_the_data_is_finite(family):
+    found = fitted(family).interval({"x": [0.5, 0.5], "z": [-900, 900]}, kind="prediction")
+    assert np.isfinite(found[["lower", "upper"]]).all(axis=None)
+
+
 def test_gaussian_prediction_is_the_textbook_one_with_weights():
     data = simulated("gaussian", 40)
     fit, design = lissom.gam("y ~ x", data), np.column_stack([np.ones(40), data["x"]])

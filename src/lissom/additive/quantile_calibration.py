@@ -93,6 +93,8 @@ def _log_scale_move(problem: Problem, optimum: Optimum) -> float:
     """
     best, matrix = optimum.evaluation, optimum.setting.likelihood.matrix
     hessian, size = best.expansion.hessian.corner, matrix.corner_size
+    if not size:
+        return 0.0
     penalty = np.diag(best.penalty[:size])
     # In these coordinates H is diag(shares) and S is diag(1 - shares).
     shares, basis = eigh(hessian, hessian + penalty)

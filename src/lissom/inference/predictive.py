@@ -37,7 +37,10 @@ def _end(
         moved[0] += se * (critical * np.sin(angle) * (-1 if falling else 1))
         moved[0] = keeping_side(family, eta[0], moved[0])
         p = float(ndtr(np.clip(critical * np.cos(angle), -_FURTHEST, _FURTHEST)))
-        ends.append(family.quantile(p, moved, w, theta, scale))
+        end = family.quantile(p, moved, w, theta, scale)
+        if (lost := np.isnan(end)).any():  # SciPy gives up on counts so vast that noise is nothing
+            end[lost] = family.mean(moved[:, lost], theta)
+        ends.append(end)
     return np.max(ends, axis=0) if critical > 0 else np.min(ends, axis=0)
 
 
@@ -125,20 +128,21 @@ def _location_scale_ends(
 
     if not np.isfinite(variance).all():
         return np.full((2, eta.shape[1]), np.nan)
-    grid = np.arange(np.floor(eta[1].min()) - 1, min(eta[1].max(), 100) + 1, 1 / 32).clip(-100)
+    spread = eta[1].clip(-100, 100)
+    grid = np.arange(np.floor(spread.min()) - 1, spread.max() + 1, 1 / 32)
     ends = []
     for side, own in enumerate((-critical, critical)):
         g = link(
             np.maximum(centred(own, grid, 0 * grid), 1e-300 if link.name == "log" else -np.inf)
         )
-        slope = np.interp(eta[1], grid, np.gradient(g, 1 / 32))
+        slope = np.interp(spread, grid, np.gradient(g, 1 / 32))
         se = np.sqrt(
             (variance[0, 0] + slope * (2 * variance[0, 1] + slope * variance[1, 1])).clip(0)
         )
         both = _tabulated(
-            lambda *at: np.array([centred(-critical, *at), centred(critical, *at)]), [eta[1], se]
+            lambda *at: np.array([centred(-critical, *at), centred(critical, *at)]), [spread, se]
         )
-        ends.append(both[side] * np.exp(eta[0]) if link.name == "log" else both[side] + eta[0])
+        ends.append(both[side] * link.mean(eta[0]) if link.name == "log" else both[side] + eta[0])
     return np.array(ends)
 
 
