@@ -1,3 +1,5 @@
+"""A curve with its bands, its slope, and the difference between two groups."""
+
 import matplotlib.pyplot as plt
 
 import lissom

@@ -1,3 +1,5 @@
+"""Three quantiles of wage by age."""
+
 import matplotlib.pyplot as plt
 import numpy as np
 
