@@ -15,7 +15,7 @@ from lissom.records import Array
 from lissom.selection.cross_products import Quadratic
 
 _MOST_ROUNDS = 200
-_SWEEPS = 30
+_SWEEPS = 8
 _MOST_NEWTON_STEPS = 50
 
 

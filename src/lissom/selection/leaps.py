@@ -100,8 +100,8 @@ def best_of_each_size(search: Search, scorer: LeastSquares) -> list[Subset]:
         sizes = np.append(sizes[leave], sizes[take] + width)
         batch = max(_BATCH_VALUES // len(matrices) ** 2, 1)
         for first in range(0, len(members), batch):
-            own = slice(first, first + batch)
-            pending.append((depth + 1, matrices[..., own], members[own], sizes[own]))
+            some = slice(first, first + batch)
+            pending.append((depth + 1, matrices[..., some], members[some], sizes[some]))
     return [
         frozenset(j for position, j in enumerate(order) if members >> position & 1)
         for members in winners[least <= np.minimum.accumulate(least)].tolist()

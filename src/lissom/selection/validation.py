@@ -157,7 +157,7 @@ class Validation:
             if high - low < 2:
                 return
             known = np.nan_to_num([at_low, at_high], nan=-1.0)
-            if known.max() >= 0 and np.allclose(*known, rtol=0, atol=1e-11 * known.max()):
+            if known.max() >= 0 and np.ptp(known, axis=0).max() <= 1e-11 * known.max():
                 between = np.concatenate(kinds[low + 1 : high])
                 errors[between] = at_low[between]
                 return
