@@ -84,6 +84,7 @@ class ShrunkenFit(AdditiveFit):
         """The standardised coefficients and, if it chose alpha, the cross-validated error."""
         path = self.shrinkage
         figure, axes = panels.new_figure(1 + (path.scores is not None))
+        figure.set_figheight(4.6)  # with room for the legend
         slopes, names = (path.coef * path.spreads)[:, self._slopes], self.coef_names[self._slopes]
         pictures.draw_paths(axes[0], path.alphas, slopes, names, path.chosen)
         if path.scores is not None:
