@@ -29,7 +29,7 @@ _LEAST_THREADED = 50_000  # rows times variables
 
 def _spread(ordered: Array, count: int) -> Array:
     """Up to `count` of some sorted values: most by rank, and some by size for the thin tails."""
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     if len(distinct) <= count:
         return distinct
     by_size = distinct.searchsorted(np.linspace(distinct[0], distinct[-1], count // 4)[:-1])
