@@ -70,3 +70,12 @@ def test_a_saved_fit_keeps_its_calibration_and_errors(tmp_path):
 def test_a_constant_response_is_its_own_quantile():
     data = {"x": np.linspace(0, 1, 50), "y": np.full(50, 3.0)}
     assert_allclose(lissom.gam("y ~ s(x)", data, family=Quantile(0.9)).fitted, 3)
+
+
+def test_rare_levels_reach_their_optimum_under_a_sharp_corner():
+    data = simulated("gaussian", 200_000)
+    data["g"] = np.where(data.index < 30, (data.index // 3).astype(str), "common")
+    fit = lissom.gam("y ~ s(x) + g + offset(z)", data, family=Quantile(0.9))
+    below = stats.logistic.sf(fit.residuals[:30] / fit.family.bandwidth)
+    assert fit.converged
+    assert_allclose(below.reshape(10, 3).mean(axis=1), 0.9, atol=1e-3)

@@ -7,6 +7,7 @@ over all σ. Only the fit's own slow drift with σ needs another round.
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from scipy.linalg import eigh
 
 from lissom.design.model_matrix import ModelMatrix
 from lissom.design.rows import MemorySource, Rows, Sums
+from lissom.errors import DataError
 from lissom.families import Family, Gaussian, Quantile
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.fitter import Optimum, Start, optimise
@@ -125,13 +127,32 @@ def _first_start(problem: Problem, mean_fit: Evaluation, shift: float) -> Start:
     return Start(Point(gamma, np.empty(0)), log_sp)
 
 
+def _fit(problem: Problem, start: Start, tolerance: float = 1e-8) -> Optimum:
+    """If Newton's method fails, the corner is sharpened by stages.
+
+    A coefficient that few rows share, such as a rare level's, has almost no curvature unless one
+    of them is within a few bandwidths of the fit. Each stage leaves them so for the next.
+    """
+    with suppress(DataError):
+        if (optimum := optimise(problem, start, tolerance)).converged:
+            return optimum
+    family = problem.likelihood.family
+    assert isinstance(family, Quantile) and family.bandwidth
+    bandwidth = float(np.std(_residuals(problem, start.point.gamma)))
+    while bandwidth > family.bandwidth:
+        rounder = _with_family(problem, replace(family, bandwidth=bandwidth))
+        reached = optimise(rounder, start, _ROUGH).evaluation
+        start, bandwidth = Start(reached.point, reached.x), bandwidth / 2
+    return optimise(problem, start, tolerance)
+
+
 def _learning_scale(problem: Problem, family: Quantile, start: Start) -> tuple[Quantile, Start]:
     sample, likelihood = problem.sample, problem.likelihood
     if likelihood.source.n_rows > len(sample) > 100 * likelihood.matrix.size:
         # The best σ is about q (1 - q) / f at any number of rows, so the sample can tell it.
         problem = replace(problem, likelihood=replace(likelihood, source=MemorySource(sample)))
     for _ in range(_MOST_ROUNDS):
-        optimum = optimise(_with_family(problem, family), start, _ROUGH)
+        optimum = _fit(_with_family(problem, family), start, _ROUGH)
         move = _log_scale_move(problem, optimum)
         assert family.scale is not None
         family = replace(family, scale=family.scale * math.exp(move))
@@ -166,7 +187,7 @@ def _calibrated_fit(problem: Problem) -> tuple[Problem, Optimum]:
     if family.scale is None:
         chosen, start = _learning_scale(problem, chosen, start)
     problem = _with_family(problem, chosen)
-    optimum = optimise(problem, start)
+    optimum = _fit(problem, start)
     errors = equally_likely(_residuals(problem, optimum.evaluation.gamma), sample.w, _ERRORS_KEPT)
     return _with_family(problem, replace(chosen, errors=errors)), optimum
 
