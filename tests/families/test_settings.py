@@ -29,7 +29,8 @@ def test_another_link_keeps_the_settings():
     [
         (lambda: resolve_family("poison"), "Did you mean 'poisson'"),
         (lambda: resolve_family(None), "not known"),
-        (lambda: resolve_family("Gamma(link='log')"), "link="),
+        (lambda: resolve_family("Gamma(link='log')", "inverse"), "Give one"),
+        (lambda: resolve_family("tw(a=1.1)"), "takes no 'a=1.1'"),
         (lambda: resolve_family("poisson(2)"), "takes no number"),
         (lambda: resolve_family("binomial", "logti"), "Did you mean 'logit'"),
         (lambda: resolve_family("ordinal", "probit"), "no choice of link"),

@@ -138,7 +138,7 @@ def read_column(values: Any, name: str) -> Column:
         return Column(name, values.values, values.kind, values.levels, values.ordered)
     if isinstance(values, np.ndarray | list | tuple | range):
         return _from_sequence(values, name)
-    if type(values).__module__.startswith("pandas"):
+    if type(values).__module__.startswith("pandas") and hasattr(values, "ndim"):  # not a scalar
         return _from_pandas(values, name)
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):

@@ -120,7 +120,10 @@ class Table:
 
 def _unnamed_columns(data: Any, is_series: bool) -> dict[str, Any]:
     if data is None or isinstance(data, str):
-        raise DataError(f"Expected a table or an array, but got {data!r}.")
+        raise DataError(
+            f"Expected a table or an array, but got {data!r}. "
+            "Give the columns themselves, such as data['x']."
+        )
     if is_series:
         return {str(getattr(data, "name", None) or "x"): data}
     if isinstance(data, list | tuple):

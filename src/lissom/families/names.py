@@ -38,18 +38,31 @@ _BY_R_NAME: dict[str, type[Family]] = {
 }
 FAMILIES = {kind.name: kind for kind in _BY_R_NAME.values()}
 
-# The one setting that may stand in brackets after the name.
-_SETTINGS: dict[type[Family], str] = {Quantile: "q", NegativeBinomial: "theta", Tweedie: "power"}
-_CALL = re.compile(r"([\w.]+)(?:\((\d*\.?\d+)?\))?")
+_OTHER_SPELLINGS: dict[str, type[Family]] = {"negbin": NegativeBinomial, "Tweedie": Tweedie}
+
+# The one setting that may stand in brackets beside the link: our name for it, then R's.
+_SETTINGS: dict[type[Family], tuple[str, ...]] = {
+    Quantile: ("q", "qu"),
+    NegativeBinomial: ("theta",),
+    Tweedie: ("power", "p"),
+}
+# R must be told how many classes there are; here the response says.
+_CLASS_COUNTS = ((Ordinal, "R"), (Multinomial, "K"))
+_CALL = re.compile(r"([\w.]+)(?:\((.*)\))?")
+_NUMBER = re.compile(r"\d*\.?\d+")
 
 
 def resolve_family(family: str | Family, link: str | None = None) -> Family:
     """The family that a name stands for, ours or R's, with another link if one is given.
 
     A number in brackets is the family's setting: "quantile(0.9)", "tweedie(1.5)", "nb(4)".
+    A link may stand there too, as in R: "Gamma(link=log)".
     """
     if not isinstance(family, Family):
-        family = _named(family)
+        family, inside = _named(family)
+        if link and inside and link != inside:
+            raise DataError(f"family= has the link {inside!r}, but link= is {link!r}. Give one.")
+        link = link or inside
     if link is None or link == family.link_name:
         return family
     if not isinstance(family, Linked):
@@ -57,14 +70,24 @@ def resolve_family(family: str | Family, link: str | None = None) -> Family:
     return dataclasses.replace(family, link=link)  # type: ignore[type-var]
 
 
-def _named(text: str) -> Family:
+def _named(text: str) -> tuple[Family, str | None]:
+    """The family, and the link if one stands in its brackets."""
     call = _CALL.fullmatch(str(text).replace(" ", ""))
-    kind = (FAMILIES | _BY_R_NAME).get(call[1]) if call else None
+    kind = (FAMILIES | _BY_R_NAME | _OTHER_SPELLINGS).get(call[1]) if call else None
     if call is None or kind is None:
-        hint = " Give a link as link=." if "link" in str(text) else ""
-        raise DataError(f"family={text!r} is not known. {suggestion(text, FAMILIES)}{hint}")
-    if call[2] is None:
-        return kind()
-    if kind not in _SETTINGS:
-        raise DataError(f"The {kind.name} family takes no number. Write family={kind.name!r}.")
-    return kind(**{_SETTINGS[kind]: float(call[2])})
+        advice = suggestion(call[1] if call else text, FAMILIES)
+        raise DataError(f"family={text!r} is not known. {advice}")
+    settings, link, names = {}, None, _SETTINGS.get(kind, ())
+    for argument in filter(None, (call[2] or "").split(",")):
+        key, _, value = argument.rpartition("=")
+        is_number = _NUMBER.fullmatch(value)
+        if not is_number and key in ("", "link"):
+            link = value.strip("'\"")
+        elif is_number and names and key in ("", *names):
+            settings[names[0]] = float(value)
+        elif not (is_number and (kind, key) in _CLASS_COUNTS):
+            refused = "number" if is_number and not key else repr(argument)
+            raise DataError(
+                f"The {kind.name} family takes no {refused}. Write family={kind.name!r}."
+            )
+    return kind(**settings), link

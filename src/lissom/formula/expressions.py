@@ -13,6 +13,7 @@ from lissom.data.table import Table
 from lissom.errors import DataError, FormulaError, suggestion
 from lissom.formula.binning import cut, cut_breaks, without_empty_bins
 from lissom.formula.functions import FUNCTIONS, STATISTICS, numeric, operate, present, texts
+from lissom.formula.remedies import FOR_FUNCTION
 from lissom.formula.syntax import Call, Chain, Literal, Name, Node, Unary, label_of, with_children
 from lissom.records import Array
 
@@ -68,10 +69,13 @@ _signature = cache(inspect.signature)
 
 
 def _call(node: Call, table: Table) -> Column:
+    if node.function == "cbind":
+        raise node.fault("cbind() is for a response. Join terms with +, as in x + I(x^2).")
     if node.function in _TERM_FUNCTIONS:
         raise node.fault(f"{node.function}() must be a term of its own, not inside an expression.")
     if node.function not in FUNCTIONS:
-        advice = suggestion(node.function, [*_TERM_FUNCTIONS, *FUNCTIONS])
+        bare = node.function.removeprefix("np.")
+        advice = FOR_FUNCTION.get(bare) or suggestion(bare, [*_TERM_FUNCTIONS, *FUNCTIONS])
         raise node.fault(f"A formula has no function {node.function!r}. {advice}")
     function = FUNCTIONS[node.function]
     arguments = [_value(argument, table) for argument in node.arguments]
@@ -155,7 +159,14 @@ def _fix_labels(node: Call, table: Table) -> Node:
 def _check_reference(node: Call, table: Table) -> Node:
     given = node.bind("x", "ref", required=2)
     column = evaluate(given["x"], table).as_factor()
-    wanted = texts(evaluate(given["ref"], table))
+    reference = evaluate(given["ref"], table)
+    wanted = texts(reference)
+    numbered = {str(position): level for position, level in enumerate(column.levels, 1)}
+    if reference.kind == "number" and any(numbered.get(each, each) != each for each in wanted):
+        raise given["ref"].fault(
+            f"R reads ref={wanted[0]} as a position among the levels, where it finds "
+            f"{numbered.get(wanted[0])!r}. Name the level in quotes."
+        )
     if len(wanted) != 1 or wanted[0] not in column.levels:
         level = given["ref"].text.strip('"')
         advice = suggestion(level, column.levels)
@@ -192,6 +203,7 @@ FIXERS: dict[str, Callable[[Call, Table], Node]] = {
     "scale": _fix_scale,
     "cut": _fix_cut,
     "as.numeric": _fix_codes,
+    "as.double": _fix_codes,
     "as.integer": _fix_codes,
     "factor": _fix_labels,
     "relevel": _check_reference,

@@ -223,6 +223,8 @@ FUNCTIONS: dict[str, Callable[..., Column]] = {
     "relevel": _relevel,
     "interaction": _interaction,
     "as.numeric": _as_numeric,
+    "as.double": _as_numeric,
+    "as.logical": lambda x: operate("!=", numeric(x.numbers()), numeric(0)),
     "as.integer": lambda x: numeric(np.trunc(_as_numeric(x).values)),
     "as.Date": _as_date,
 }
@@ -250,6 +252,8 @@ _TESTS = {
 
 def operate(operator: str, left: Column, right: Column) -> Column:
     if operator == ":":
+        if "factor" in (left.kind, right.kind):
+            raise FormulaError(f"Inside a call, write interaction({left.name}, {right.name}).")
         return sequence(left, right)
     if operator == "%in%":
         wanted = tuple(dict.fromkeys(texts(right)))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from lissom.errors import FormulaError, suggestion
+from lissom.formula.remedies import FOR_ARGUMENT
 
 PLAIN_NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 RESERVED: dict[str, Any] = {
@@ -143,6 +144,7 @@ class Call(Node):
         for key, value in self.keywords.items():
             if key not in known:
                 advice = suggestion(key, known) if known else "It takes no named arguments."
+                advice = FOR_ARGUMENT.get((self.function, key), advice)
                 raise value.fault(f"{self.function}() has no argument {key!r}. {advice}")
 
     def bind(self, *parameters: str, required: int = 1) -> dict[str, Node]:

@@ -107,7 +107,11 @@ def constrain(draft: Draft, means: Sequence[Array]) -> Constrained:
     constrained = Constrained(draft, kronecker(matrices), whole)
     if not draft.centred:
         return constrained
-    return constrained.within(orthogonal_complement(next(remaining_means) @ constrained.constraint))
+    vanishing = next(remaining_means)
+    if spec.zero_at:
+        point = dict(zip(_keys(margins), np.array(spec.zero_at)[:, None], strict=True))
+        vanishing = Product(margins).dense(point, 1)[0]
+    return constrained.within(orthogonal_complement(vanishing @ constrained.constraint))
 
 
 def _with_penalties(smooths: Sequence[Constrained], sample: Sample) -> Array:

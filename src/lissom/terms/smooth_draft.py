@@ -7,7 +7,7 @@ import numpy as np
 
 from lissom.bases.elementary import Identity, Indicators
 from lissom.design.blocks import Margin, Product
-from lissom.errors import DataError
+from lissom.errors import DataError, warn
 from lissom.formula.syntax import Node
 from lissom.records import Array
 from lissom.terms.limits import MOST_BASIS_SIZE, require_columns
@@ -75,7 +75,7 @@ class Drafter:
         centred = bs not in ("re", "fs") and spec.call.function != "ti" and not varying
         if bs == "tp" and spec.margins[0].m[1:] == (0,):
             centred = False  # it has no constant to remove
-        return Draft(spec, label, margins, groups, separate, centred, teacher)
+        return Draft(spec, label, margins, groups, separate, centred or bool(spec.zero_at), teacher)
 
     def _values(self, node: Node) -> Array:
         return self.training.columns[node.text]
@@ -112,9 +112,10 @@ class Drafter:
         few = len(np.unique(first)) <= (12 if effect == "a curve" else len(first) / 2)
         if few and not (first % 1).any():
             name = self.training.variables[node.text].label
-            self.notes.append(
-                f"{place} is read as a number. For {effect} per level, write factor({name})."
-            )
+            note = f"{place} is read as a number. For {effect} per level, write factor({name})."
+            self.notes.append(note)
+            if effect == "an effect":  # one slope in an identifier is next to never what was meant
+                warn(note)
 
     def _random(self, node: Node, label: str) -> Margin:
         variable = self.training.variables[node.text]

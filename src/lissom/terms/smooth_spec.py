@@ -7,14 +7,15 @@ from typing import Any
 from lissom.data.table import Table
 from lissom.errors import suggestion
 from lissom.formula.expressions import column_names, constant
+from lissom.formula.remedies import FOR_ARGUMENT, FOR_BASIS
 from lissom.formula.syntax import Call, Literal, Node, label_of
 
 BASES = ("tp", "ts", "cr", "cs", "cc", "ps", "cp", "bs", "re", "fs")
 SHAPES = ("increasing", "decreasing", "convex", "concave")
 _COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt")
 _KEYWORDS = {
-    "s": (*_COMMON, "shape"),
-    "te": (*_COMMON, "d", "np"),
+    "s": (*_COMMON, "pc", "shape"),
+    "te": (*_COMMON, "pc", "d", "np"),
     "ti": (*_COMMON, "d", "np", "mc"),
 }
 
@@ -43,6 +44,7 @@ class SmoothSpec:
     shapes: tuple[str, ...] = ()
     by_values: bool = False  # whether tensor margins are rewritten by their values on a grid
     curve_basis: str = "tp"  # of "fs"
+    zero_at: tuple[float, ...] = ()  # pc=, which takes the place of centring
 
     @property
     def nodes(self) -> list[Node]:
@@ -86,7 +88,8 @@ class _Arguments:
     def require_among(self, name: str, values: list[str], choices: tuple[str, ...]) -> None:
         for value in values:
             if value not in choices:
-                message = f"{name}={value!r} is not known here. {suggestion(value, choices)}"
+                advice = FOR_BASIS.get(value) or suggestion(value, choices)
+                message = f"{name}={value!r} is not known here. {advice}"
                 raise self.call.keywords[name].fault(message)
 
     def orders(self, count: int) -> list[tuple[int | None, ...]]:
@@ -110,9 +113,23 @@ class _Arguments:
         if isinstance(node, Call) and node.function == "list" and list(node.keywords) == ["bs"]:
             node = node.keywords["bs"]
         if bs != ["fs"] or not isinstance(node, Literal):
-            raise node.fault('xt= only names the basis of bs="fs", as in xt="cr".')
+            raise node.fault('Leave xt= out: it only names the basis of bs="fs", as in xt="cr".')
         self.require_among("xt", [str(node.value)], BASES[:-2])
         return str(node.value)
+
+    def point(self, bs: list[str]) -> tuple[float, ...]:
+        node, names = self.call.keywords.get("pc"), [*map(label_of, self.call.arguments)]
+        if node is None:
+            return ()
+        parts = [node]
+        if isinstance(node, Call) and node.function in ("c", "list"):
+            parts = [*map(node.bind(*names, required=len(names)).__getitem__, names)]
+        point = [value for part in parts for value in self.values("pc", float, part)]
+        if len(point) not in (0, len(names)) or None in point or not all(map(math.isfinite, point)):
+            raise node.fault("pc= takes one finite value for each variable.")
+        if point and {"re", "fs"} & {*bs}:
+            raise node.fault("A random effect is not constrained. Leave pc= out.")
+        return tuple(point)
 
 
 def _require_variables(call: Call) -> None:
@@ -121,8 +138,10 @@ def _require_variables(call: Call) -> None:
     seen = set()
     for node in call.arguments:
         if not column_names(node):
+            for_df = FOR_ARGUMENT.get((call.function, "df"), "")
             raise node.fault(
-                f"{call.function}() takes variables here. Name each setting, as in k={node.text}."
+                f"{call.function}() takes variables here. Name each setting, as in k={node.text}. "
+                f"{for_df}".strip()
             )
         if node.text in seen:
             raise node.fault(f"{node.text} appears twice in {call.function}().")
@@ -172,4 +191,5 @@ def read_smooth(call: Call, table: Table) -> SmoothSpec:
         tuple(shapes),
         bool(given.each("np", bool, 1, tensor)[0]),
         given.curve_basis(bs),
+        given.point(bs),
     )

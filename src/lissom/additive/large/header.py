@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lissom.additive.large.inputs import partitions_of
 from lissom.data.table import Table
-from lissom.errors import DataError, suggestion
+from lissom.errors import DataError, FormulaError, suggestion
 from lissom.formula.expressions import NAMED_CONSTANTS, column_names
 from lissom.terms.specification import Specification, specify
 
@@ -53,6 +53,8 @@ def specify_for(
 
     `weights` and `others` may be the names of further columns.
     """
+    if isinstance(data, str) and not isinstance(formula, str | list | tuple):
+        raise FormulaError('The formula comes first and the data second: ("y ~ s(x)", data).')
     partitions = partitions_of(data)
     table = Table(data if partitions is None else Header(partitions))
     specification = specify(formula, table, weights)

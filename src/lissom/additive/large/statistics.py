@@ -26,7 +26,7 @@ from lissom.terms.specification import Specification
 
 _FROM_MOMENTS = ("mean", "sum", "sd", "var", "scale")
 # These need only the levels or the range, which a profile has.
-_FROM_LANDMARKS = ("min", "max", "range", "cut", "factor", "as.numeric", "as.integer")
+_FROM_LANDMARKS = ("min", "max", "range", "cut", "factor", "as.numeric", "as.double", "as.integer")
 
 
 class _Moments(NamedTuple):

@@ -1,0 +1,42 @@
+"""What to write in the place of things that other packages' formulas have and ours do not."""
+
+_A_COLUMN = "Compute it as a column of the data."
+_FACTOR = "Write factor(x), or relevel(x, ref='a') for another first level."
+_NATURAL = "For a natural cubic spline write ns(x, df=4)."
+_SURFACE = 'Use the default bs="tp", or te() for variables in different units.'
+_CALENDAR = ("year", "month", "yday", "wday", "hour")
+
+FOR_FUNCTION = {
+    "t2": "Write te() with the same variables, or s(x) + s(z) + ti(x, z).",
+    "C": _FACTOR,
+    "as.character": _FACTOR,
+    "droplevels": "Leave it out: levels that no row has are dropped.",
+    "rcs": _NATURAL,
+    "cr": _NATURAL,
+    "pb": 'For a P-spline write s(x, bs="ps").',
+    "Q": "Put an unusual name in `backticks`.",
+    "Surv": "There are no survival models.",
+    **dict.fromkeys(("length", "unique", "nrow"), "Write its value in the formula."),
+    **dict.fromkeys(("rank", "lag", "diff", "cumsum", "paste", *_CALENDAR), _A_COLUMN),
+}
+
+FOR_ARGUMENT = {
+    ("s", "df"): "For 4 degrees of freedom write k=5, fx=TRUE. Without, they are chosen.",
+    ("s", "spar"): "Give sp=, or leave it out to have the smoothness chosen.",
+    ("ti", "pc"): "Write te() for a surface through a point.",
+}
+
+FOR_BASIS = {
+    **dict.fromkeys(("gp", "ds", "so", "sos"), _SURFACE),
+    "ad": 'For a curve whose smoothness varies, transform x, or place knots= with bs="cr".',
+    "sz": 'For departures from a common curve, write s(x) + s(x, g, bs="fs").',
+    "mrf": 'Smooth the coordinates of the regions, or write s(region, bs="re").',
+    "mpi": 'Write shape="increasing".',
+    "mpd": 'Write shape="decreasing".',
+    "cx": 'Write shape="convex".',
+    "cv": 'Write shape="concave".',
+    "micx": 'Write shape=c("increasing", "convex").',
+    "micv": 'Write shape=c("increasing", "concave").',
+    "mdcx": 'Write shape=c("decreasing", "convex").',
+    "mdcv": 'Write shape=c("decreasing", "concave").',
+}

@@ -1,0 +1,88 @@
+"""What users of R write either works, or is met with what to write instead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lissom
+from lissom.families import resolve_family
+
+_random = np.random.default_rng(0)
+DATA = pd.DataFrame(_random.random((120, 2)), columns=["x", "z"]).assign(
+    y=lambda d: np.sin(4 * d.x) + d.z + _random.normal(0, 0.2, 120),
+    g=["a", "b", "c"] * 40,
+    code=[0, 1, 2, 3] * 30,
+)
+
+
+@pytest.mark.parametrize(
+    ("term", "remedy"),
+    [
+        ("t2(x, z)", r"Write te\(\)"),
+        ("C(g)", r"Write factor\(x\)"),
+        ("np.log(x)", "Did you mean 'log'"),
+        ("s(x, df=4)", "k=5, fx=TRUE"),
+        ("s(x, 4)", "k=5, fx=TRUE"),
+        ("s(x, bs='mpi')", 'shape="increasing"'),
+        ("s(x, xt=list(max.knots=100))", "Leave xt= out"),
+        ("cbind(x, x^2)", r"x \+ I\(x\^2\)"),
+        ("s(x, by=g:factor(code))", r"interaction\(g, factor\(code\)\)"),
+        ("relevel(factor(code), ref=2)", "position.*'1'.*in quotes"),
+        ("s(x, z, pc=1)", "one finite value for each"),
+        ("s(g, bs='re', pc=1)", "Leave pc= out"),
+    ],
+)
+def test_a_refusal_says_what_to_write(term, remedy):
+    with pytest.raises(lissom.FormulaError, match=remedy):
+        lissom.gam(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "link", "parameters"),
+    [
+        ('Gamma(link = "log")', "gamma", "log", {}),
+        ("binomial(cloglog)", "binomial", "cloglog", {}),
+        ("nb(theta=3, link='sqrt')", "negative_binomial", "sqrt", {"theta": 3}),
+        ("negbin(3)", "negative_binomial", "log", {"theta": 3}),
+        ("Tweedie(p=1.5)", "tweedie", "log", {"power": 1.5}),
+    ],
+)
+def test_a_family_may_be_written_as_in_r(text, name, link, parameters):
+    family = resolve_family(text)
+    assert (family.name, family.link_name) == (name, link)
+    assert family.parameters(np.empty(0)) == parameters
+
+
+@pytest.mark.parametrize(
+    ("label", "pc"), [("s(x)", "0.3"), ("s(x,z)", "c(0.3, 0.6)"), ("te(x,z)", "list(z=0.6, x=0.3)")]
+)
+def test_pc_moves_a_smooth_to_zero_at_its_point_and_keeps_the_fit(label, pc):
+    fit = lissom.gam(f"y ~ {label[:-1]}, pc={pc})", DATA)
+    there = fit.effect(label, at={"x": [0.3], "z": [0.6]})
+    assert [there["fit"][0], there["se"][0]] == pytest.approx([0, 0], abs=1e-7)
+    assert fit.fitted == pytest.approx(lissom.gam(f"y ~ {label}", DATA).fitted, abs=1e-4)
+
+
+def test_a_random_effect_of_whole_numbers_warns_that_it_is_one_slope():
+    with pytest.warns(lissom.FitWarning, match=r"write factor\(code\)"):
+        lissom.gam("y ~ s(code, bs='re')", DATA)
+
+
+def test_conversions_keep_the_levels_of_the_fit():
+    fit = lissom.gam("y ~ as.double(g) + as.logical(code)", DATA)
+    assert fit.design({"g": ["c"], "code": [2]}).tolist() == [[1, 3, 1]]
+
+
+def test_arguments_in_the_wrong_place_are_explained():
+    with pytest.raises(lissom.FormulaError, match="formula comes first"):
+        lissom.gam(DATA, "y ~ s(x)")
+    with pytest.raises(lissom.DataError, match="Give the columns themselves"):
+        lissom.loess("y ~ x", DATA)
+
+
+def test_one_row_may_hold_pandas_scalars():
+    dated = DATA.assign(day=pd.date_range("2024-01-01", periods=120))
+    fit = lissom.gam("y ~ s(day) + x", dated)
+    row = dated.iloc[7].to_dict()
+    assert fit.predict(row) == pytest.approx(fit.fitted[7:8])
+    assert np.isnan(fit.predict(row | {"day": pd.NaT, "x": pd.NA})).all()
