@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lissom
 from lissom.design import layout
+from lissom.fitting import thinning
 from lissom.linalg.arrow import Arrow
 from lissom.terms import building
 
@@ -88,6 +89,13 @@ def test_grouped_random_effect_equals_the_ungrouped(mixed, monkeypatch, term, re
     assert_allclose(ours["edf"], theirs["edf"], atol=1e-3)
     assert_allclose(ours["statistic"], theirs["statistic"], rtol=0.02)
     assert_allclose(np.log(ours["p_value"] + 1e-30), np.log(theirs["p_value"] + 1e-30), rtol=0.1)
+
+
+@pytest.mark.parametrize("term", ["s(id, bs='re')", "s(x, id, bs='fs', k=3)"])
+def test_a_start_from_few_groups_changes_nothing(mixed, monkeypatch, term):
+    plain = lissom.gam(f"y ~ s(z) + g + {term}", mixed)
+    monkeypatch.setattr(thinning, "_KEPT_GROUPS", 40)
+    assert_allclose(lissom.gam(f"y ~ s(z) + g + {term}", mixed).fitted, plain.fitted, atol=1e-5)
 
 
 @pytest.mark.parametrize("width", [1, 3])

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from lissom.bases.basis import Basis
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array, read_only, record
 
+_GUIDE_CELLS = 1_024
 _CHUNK_ROWS = 32_768
 
 
@@ -120,13 +121,17 @@ class SplineBasis(Basis):
         return bsplines @ self.mapping
 
     @cached_property
-    def _padded_pieces(self) -> tuple[Array, ...]:
+    def _padded_pieces(self) -> tuple[Any, ...]:
         breaks, origins, scales, starts, table = self.pieces
-        padded_breaks = np.full(2 ** len(breaks).bit_length() - 1, np.nan)
-        padded_breaks[: len(breaks)] = breaks
+        # Each cell's edges are moved outwards, so that rounding cannot put a point beyond them.
+        cells = (breaks - breaks[0]) / (breaks[-1] - breaks[0]) * _GUIDE_CELLS
+        guide = np.searchsorted(cells, np.arange(_GUIDE_CELLS + 1) - 1e-6).astype(np.int32)
+        crowd = np.searchsorted(cells, np.arange(_GUIDE_CELLS + 1) + 1 + 1e-6) - guide
+        reach = 2 ** (int(crowd.max()).bit_length() - 1)
+        padded_breaks = np.append(breaks, np.full(2 * reach, np.nan))
         padded = np.zeros((len(table), 4, 4))
         padded[:, : table.shape[1], : table.shape[2]] = table
-        return padded_breaks, origins, scales, starts, padded
+        return padded_breaks, guide, origins, scales, starts, padded, reach
 
     def fill_run(self, x: Array, offset: int, starts: Array, values: Array) -> None:
         """The B-splines at x as a run of `compiled.runs`, up to degree 3."""

@@ -18,21 +18,31 @@ _TILE = 2048
 def fill_spline(
     x: Array,
     breaks: Array,
+    guide: Array,
     origins: Array,
     scales: Array,
     firsts: Array,
     table: Array,
+    reach: int,
     offset: int,
     starts: Array,
     values: Array,
 ) -> None:
-    """The B-splines at x, from `bases.spline.Pieces` whose breaks are padded to 2ʲ - 1."""
+    """The B-splines at x, from `bases.spline.Pieces` whose breaks are padded with NaN.
+
+    For each of even cells over the range, `guide` has a piece that is less than 2 · reach short.
+    """
+    lowest, last = origins[0], len(guide) - 1.0
+    density = last / (breaks[len(origins) - 2] - lowest)
     for low in range(0, len(x), _TILE):
         points, pieces = x[low : low + _TILE], starts[low : low + _TILE]
         for i in range(len(points)):
-            pieces[i] = 0
+            cell = (points[i] - lowest) * density
+            pieces[i] = np.int32(min(cell if cell > 0 else 0.0, last))  # NaN goes to cell 0
+        for i in range(len(points)):
+            pieces[i] = guide[np.uint32(pieces[i])]
         # Bisection, all rows in step, so that no branch depends on the data.
-        step = np.uint32((len(breaks) + 1) // 2)
+        step = np.uint32(reach)
         while step:
             probes = breaks[step - 1 :]
             for i in range(len(points)):
@@ -127,7 +137,7 @@ def add_cross(
         r, s, share, width = pairs[pair, 0], pairs[pair, 1], shares[pair], widths[pairs[pair, 0]]
         top, height = ranges[r, 0], ranges[r, 1] + width - 1
         first, breadth = other_ranges[s, 0], other_ranges[s, 1]
-        apart = 2 * height * breadth < len(w) * width
+        apart = 16 * height * breadth < len(w) * width
         sums = np.zeros(4 * height * breadth) if apart else whole
         down, across = (4, 4 * height) if apart else (line, 1)
         origin = top * down + first * across if apart else 0

@@ -1,6 +1,7 @@
 """Newton's method for the coefficients at fixed smoothing parameters (penalised IRLS)."""
 
 import math
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from lissom.linalg.arrow import Arrow, NotPositiveDefinite
 from lissom.records import Array
 
 _MOST_STEPS = 60
-_MOST_HALVINGS = 30
+_MOST_HALVINGS = 16
 
 
 class NoProgress(ArithmeticError):
@@ -58,11 +59,11 @@ def descend(
         ceiling += abs(base.gradient[len(start) :] @ turn) + abs(turn @ base.theta_hessian @ turn)
         ceiling += 0.5 * abs(base.loss) * np.abs(turn).max()
     gamma = target.gamma
-    for _ in range(_MOST_HALVINGS):
+    for failures in range(_MOST_HALVINGS):
         trial = setting.likelihood.expand(replace(target, gamma=gamma), along=along)
         if trial.loss + penalty @ gamma**2 / 2 <= ceiling < math.inf:
             return trial
-        gamma = start + (gamma - start) / (2 if trial.loss < 10 * abs(ceiling) else 4)
+        gamma = start + (gamma - start) / (2 if failures < 2 else 4 if failures < 4 else 16)
     raise NoProgress
 
 
@@ -83,6 +84,7 @@ def step_to(
 
 def settle(setting: Setting, current: Evaluation, tolerance: float, sloped: bool) -> Evaluation:
     """Steps until one promises to gain less log likelihood than `tolerance`."""
+    previous = math.inf
     for _ in range(_MOST_STEPS):
         # At a true minimum the observed Hessian is definite, so press on until it is.
         wanted = tolerance if current.expansion.curvature == "observed" else min(tolerance, 1e-6)
@@ -90,5 +92,13 @@ def settle(setting: Setting, current: Evaluation, tolerance: float, sloped: bool
             wanted = min(wanted, 1e-9)
         if current.decrement <= wanted * current.unit + 10 * setting.criterion.least_loss:
             break
+        # Under separation every step gains 1/e of the one before, so take several at once.
+        creeping = (
+            current.decrement < 0.5 * current.unit and 0.33 < current.decrement / previous < 0.4
+        )
+        previous, start = current.decrement, current.expansion.point.gamma
+        if creeping:
+            current = copy(current)
+            current.gamma = start + 6 * (current.gamma - start)
         current = step_to(setting, current.expansion, current, sloped)
     return current

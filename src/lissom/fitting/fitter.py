@@ -20,6 +20,7 @@ from lissom.fitting.likelihood import Expansion, Point
 from lissom.fitting.newton import Minimum, minimise
 from lissom.fitting.smoothing import REACH_ABOVE
 from lissom.fitting.start import Problem, Setting, set_up
+from lissom.fitting.thinning import with_few_groups
 from lissom.linalg.arrow import NotPositiveDefinite
 from lissom.records import Array
 
@@ -77,7 +78,7 @@ def _minimise(
     setting: Setting, current: Evaluation, added: Array | None = None, tolerance: float = 1e-12
 ) -> Minimum:
     """Of the current expansion's criterion, as far as that can be trusted."""
-    criterion, family = setting.criterion, setting.likelihood.family
+    criterion, family = current.criterion, setting.likelihood.family
     rest = current.x[criterion.n_free :]
     # With a scale, the loss and the normaliser are large and nearly cancel as θ moves.
     reach = np.full(len(rest), 0.4 if family.has_scale else 1.5)
@@ -111,7 +112,12 @@ def _fit_quadratic(problem: Problem) -> Optimum:
     setting, expansion, log_sp = set_up(problem, first)
     for _ in range(3):
         current = evaluate(setting, expansion, _vector(setting, log_sp, expansion.point))
-        best = _minimise(setting, _feasible(setting, current).at_best_scale())
+        current = _feasible(setting, current).at_best_scale()
+        with suppress(NotPositiveDefinite):
+            if stand_in := with_few_groups(current):
+                rough = _minimise(setting, stand_in, tolerance=1e-4).evaluation
+                current = evaluate(setting, expansion, rough.x).at_best_scale()
+        best = _minimise(setting, current)
         if best.evaluation.loss > 1e-4 * expansion.loss:
             break
         log_sp = best.evaluation.x[: setting.criterion.n_free]
@@ -154,16 +160,20 @@ def _warm_start(problem: Problem, earlier: Evaluation | Start) -> tuple[Setting,
     return setting, _feasible(setting, evaluate(setting, expansion, x))
 
 
-def _pilot(problem: Problem) -> Evaluation | None:
+def _pilot(problem: Problem) -> Start | None:
     """A rough fit to the sample, if the source is much larger."""
     likelihood, sample = problem.likelihood, problem.sample
     if likelihood.source.n_rows < 4 * len(sample) or likelihood.matrix.size > len(sample) / 20:
         return None
     small = replace(problem, likelihood=replace(likelihood, source=MemorySource(sample)))
     try:
-        return _rounds(*_cold_start(small, False), tolerance=0.3).evaluation
+        rough = _rounds(*_cold_start(small, False), tolerance=0.3).evaluation
     except (NoProgress, DataError):
         return None
+    # A rare level's few rows may be separated in the sample; zero is then the better start.
+    felt = rough.gamma**2 * rough.expansion.hessian.diagonal() > rough.unit / 2
+    gamma = np.where(felt | rough.criterion.smoothing.penalised, rough.gamma, 0)
+    return Start(point=replace(rough.point, gamma=gamma), x=rough.x)
 
 
 def _secant(correction: Array, best: Minimum, reached: Evaluation, moved: Array) -> Array:

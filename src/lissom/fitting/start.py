@@ -33,8 +33,7 @@ class Problem:
     @property
     def has_small_matrices(self) -> bool:
         """Whether threads in BLAS would cost more than they give."""
-        matrix = self.likelihood.matrix
-        return matrix.size * matrix.corner_size**2 < 1e8
+        return self.likelihood.matrix.corner_size < 500
 
     def constant_point(self) -> Point:
         """Intercepts alone, near their estimates."""
