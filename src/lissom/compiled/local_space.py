@@ -11,7 +11,8 @@ from lissom.compiled.local_line import compact_shape
 from lissom.records import Array
 
 TILE = 512
-_PRODUCT_TILE = 256  # BLAS multiplies small matrices without repacking them
+# BLAS multiplies small matrices without repacking them.
+_PRODUCT_TILE, _PRODUCT_POINTS = 256, 36
 _MOST_SECANTS = 10
 
 
@@ -76,11 +77,18 @@ def kth_distances(x: Array, counts: Array, points: Array, k: int, radius: Array)
 
 @kernel
 def _kernel_weights(
-    x: Array, first: int, points: Array, radius: Array, inner: int, outer: int, weights: Array
+    x: Array,
+    first: int,
+    points: Array,
+    radius: Array,
+    live: Array,
+    inner: int,
+    outer: int,
+    weights: Array,
 ) -> None:
-    for i in range(len(points)):
-        row, per_square = weights[i], 1.0 / radius[i] ** 2
-        _squared_distances(x, first, points[i], row)
+    for i in range(len(weights)):
+        row, per_square = weights[i], 1.0 / radius[live[i]] ** 2
+        _squared_distances(x, first, points[live[i]], row)
         if inner == 0:
             for j in range(len(row)):
                 exponent = -0.5 * per_square * row[j]
@@ -109,6 +117,25 @@ def _weighted_terms(
 
 
 @kernel
+def _reaching(x: Array, first: int, size: int, points: Array, limits: Array, live: Array) -> int:
+    """List in `live` the points (d, m) within a squared distance of the box around a tile."""
+    low, high = np.empty(len(x)), np.empty(len(x))
+    for column in range(len(x)):
+        values = x[column, first:]
+        bottom = top = values[0]
+        for j in range(size):
+            bottom, top = min(bottom, values[j]), max(top, values[j])
+        low[column], high[column] = bottom, top
+    least, most = np.empty(len(limits)), np.empty(len(limits))
+    box_distances(points, low, high, least, most)
+    count = 0
+    for i in range(len(limits)):
+        live[count] = i
+        count += not least[i] > limits[i]
+    return count
+
+
+@kernel
 def power_sums(
     x: Array,
     loads: Array,
@@ -125,20 +152,32 @@ def power_sums(
 
     `noise_sums`, of the same shape, gets the squared kernel's unless it is empty.
     """
-    product = np.empty_like(sums)
+    live, limits = np.empty(len(points), np.int64), np.empty(len(points))
+    columns = np.empty((len(x), len(points)))
+    for i in range(len(points)):
+        limits[i] = radius[i] ** 2 * (1 + 1e-9 if inner else 90.0)
+        for column in range(len(x)):
+            columns[column, i] = points[i, column]
     for first in range(0, x.shape[1], _PRODUCT_TILE):
         size = min(_PRODUCT_TILE, x.shape[1] - first)
-        weights, terms = np.empty((len(points), size)), np.empty((size, sums.shape[1]))
-        _kernel_weights(x, first, points, radius, inner, outer, weights)
+        count = _reaching(x, first, size, columns, limits, live)
+        if not count:
+            continue
+        terms = np.empty((size, sums.shape[1]))
         _weighted_terms(x, first, loads, factors, n_response_terms, terms)
-        for power in range(2 if len(noise_sums) else 1):
-            into, flat = noise_sums if power else sums, weights.ravel()
-            for j in range(len(flat) if power else 0):
-                flat[j] *= flat[j]
-            np.dot(weights, terms, product)
-            for i in range(len(into)):
-                for j in range(into.shape[1]):
-                    into[i, j] += product[i, j]
+        for start in range(0, count, _PRODUCT_POINTS):
+            rows = live[start : min(start + _PRODUCT_POINTS, count)]
+            weights, product = np.empty((len(rows), size)), np.empty((len(rows), sums.shape[1]))
+            _kernel_weights(x, first, points, radius, rows, inner, outer, weights)
+            for power in range(2 if len(noise_sums) else 1):
+                totals, flat = noise_sums if power else sums, weights.ravel()
+                for j in range(len(flat) if power else 0):
+                    flat[j] *= flat[j]
+                np.dot(weights, terms, product)
+                for i in range(len(rows)):
+                    into, part = totals[rows[i]], product[i]
+                    for j in range(len(into)):
+                        into[j] += part[j]
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 from lissom.local.problem import Problem
 from lissom.local.routes import fit_exactly, unanswered
 from lissom.local.space import fit_in_space, kth_radii
-from lissom.neighbors.sites import Sites
+from lissom.neighbors.sites import Sites, spatial_order
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
@@ -159,5 +159,8 @@ def _summed(problem: Problem, step: float) -> Problem:
     size = len(used) + far_x.shape[1]
     if size > len(problem.sites) / 2:
         return problem
-    sites = Sites.distinct(np.hstack([nodes, far_x]).T)
-    return dataclasses.replace(problem, sites=sites, loads=np.hstack([lattice[:, used], far_loads]))
+    places, loads = np.hstack([nodes, far_x]).T, np.hstack([lattice[:, used], far_loads])
+    order = spatial_order(places)
+    return dataclasses.replace(
+        problem, sites=Sites.distinct(places[order]), loads=loads.take(order, axis=1)
+    )
