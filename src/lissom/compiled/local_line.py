@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.density_tree import exp_of_negative
+from lissom.compiled.jit import inlined, kernel, summing_kernel
 from lissom.compiled.lanes import WIDTH, filled, lane, load, store
 from lissom.records import Array
 
@@ -20,6 +21,7 @@ _BITS = _BITS.astype(float)
 # Running sums carry an error of about 1e-14 of all the weight that has passed through them, so a
 # pivot must be this share of it. A cubic's last pivot is naturally smaller.
 _LEAST_PIVOTS = (1e-4, 1e-4, 3e-5, 3e-6)
+_LONG_STRETCH, _BLOCK = 48, 512
 
 
 @inlined
@@ -216,14 +218,63 @@ def _expand_kernel(
     """For a point in each lane, the kernel's coefficients of t^m: rows 2m left and 2m + 1 right."""
     n_powers, per_radius = taylor.shape[1], 1.0 / radius
     u, scale = to_anchor * per_radius, filled(1.0)
+    # The Gaussian's m-th polynomial is a multiple of u^m, which `scale` takes in.
+    step = per_radius * unit * (u if decay else filled(1.0))
     for m in range(n_powers):
         left, right = filled(0.0), filled(0.0)
-        for power in range(m if decay else n_powers - 1 - m, -1, -1):
+        for power in range(m if decay else n_powers - 1 - m, m - 1 if decay else -1, -1):
             left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
             right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
         store(coefficients, 2 * m * WIDTH, left * scale)
         store(coefficients, (2 * m + 1) * WIDTH, right * scale)
-        scale = scale * per_radius * unit
+        scale = scale * step
+
+
+@kernel
+def _offset(place: float, anchor: float, per_unit: float) -> float:
+    """Compiled apart, so that no reordering multiplies before it subtracts."""
+    return (place - anchor) * per_unit
+
+
+@summing_kernel
+def _add_stretch(
+    x: Array,
+    loads: Array,
+    start: int,
+    stop: int,
+    frame: tuple[float, float, float],
+    n_moments: int,
+    totals: Array,
+) -> float:
+    """Move a total's pointer over many sites at once, with vectors across sites and not powers.
+
+    `frame` is (anchor, 1 / unit, the fading's rate). Returns the weight that has passed.
+    """
+    anchor, per_unit, rate = frame
+    t, fading, terms = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    sign, stride, passed = 1.0 if stop > start else -1.0, len(totals) // len(loads), 0.0
+    for first in range(min(start, stop), max(start, stop), _BLOCK):
+        size = min(_BLOCK, max(start, stop) - first)
+        places, weights = x[first:], loads[0, first:]
+        for j in range(size):
+            t[j] = _offset(places[j], anchor, per_unit)
+            exponent = -rate * t[j] * t[j]
+            fading[j] = exp_of_negative(exponent) if exponent > -45.0 else 0.0
+            passed += max(fading[j], 0.1) * weights[j]
+        for column in range(len(loads)):
+            weights = loads[column, first:]
+            for j in range(size):
+                terms[j] = fading[j] * weights[j]
+            for power in range(0, n_moments, 2):
+                even, odd = 0.0, 0.0
+                for j in range(size):
+                    term = terms[j] * t[j]
+                    even += terms[j]
+                    odd += term
+                    terms[j] = term * t[j]
+                totals[column * stride + power] += sign * even
+                totals[column * stride + power + 1] += sign * odd
+    return passed
 
 
 @kernel
@@ -248,7 +299,8 @@ def running_sums(
     Gaussian is exp(-decay·t²) times such a series. `edge` is the weight of sites on the edge.
     """
     n_loads, n_powers = len(loads), taylor.shape[1]
-    n_vectors = (n_powers + 2 * degree + WIDTH - 1) // WIDTH
+    n_moments = n_powers + 2 * degree
+    n_vectors = (n_moments + WIDTH - 1) // WIDTH
     stride = (n_vectors + 1) * WIDTH
     size = n_loads * stride
     totals, sides = _aligned_zeros(3 * size), _aligned_zeros(2 * WIDTH * size)
@@ -286,6 +338,10 @@ def running_sums(
                 goals = (low, min(max(middle, low), high), high)
                 for which in range(3):
                     now, goal = pointers[which], goals[which]
+                    if decay and abs(goal - now) > _LONG_STRETCH:
+                        frame, own = (anchor, per_unit, rate), totals[which * size :][:size]
+                        passed += _add_stretch(x, loads, now, goal, frame, n_moments, own)
+                        continue
                     for site in range(np.uintp(min(now, goal)), np.uintp(max(now, goal))):
                         t = (x[site] - anchor) * per_unit
                         fading = np.exp(-rate * t * t) if decay else 1.0

@@ -122,8 +122,9 @@ def choose(
     """Search the whole range. If only a share of the sites could be scored, search again around
     the best value, where neighbourhoods are smaller and more sites are affordable."""
     sites, (low, high) = held_out.sites, limits
+    is_smooth = neighborhood(high).is_unbounded
     scores = _search(
-        setting, lambda v: held_out.error(neighborhood(v), degree), low, high, len(sites)
+        setting, lambda v: held_out.error(neighborhood(v), degree), limits, len(sites), is_smooth
     )
     if not rescore or len(held_out.scored) == len(sites):
         return scores
@@ -141,14 +142,20 @@ def choose(
 
 
 def _search(
-    setting: str, error: Callable[[float], float], low: float, high: float, n_sites: int
+    setting: str,
+    error: Callable[[float], float],
+    limits: tuple[float, float],
+    n_sites: int,
+    is_smooth: bool,
 ) -> Scores:
     """Search between two positive values; among whole numbers, if the two are integers.
 
-    The error is rougher on small data, where it is also cheap, so the grid is finer there.
+    The error is rougher on small data, where it is also cheap, so the grid is finer there,
+    unless the kernel has no edge for rows to cross.
     """
-    is_whole = isinstance(low, int)
-    ratio = 1.04 if n_sites < _SMALL else 1.4 if n_sites < _LARGE else 2.0
+    low, high = limits
+    is_whole, finest = isinstance(low, int), 1.25 if is_smooth else 1.04
+    ratio = finest if n_sites < _SMALL else 1.4 if n_sites < _LARGE else 2.0
     steps = min(math.ceil(math.log(high / low) / math.log(ratio)), 120 if n_sites < _SMALL else 60)
     remembered = cache(error)
 
