@@ -122,9 +122,12 @@ class Line:
         if len(inexact):
             pooled = (low + (inexact[0] - 1) * width, low + (inexact[-1] + 2) * width)
         places = (places + cells) * width + low
-        others = np.ones(len(outside)) if self.weights is None else self.weights[outside]
+        far, far_mass, _ = _distinct(
+            self.x[outside], None if self.weights is None else self.weights[outside]
+        )
+        # A stable sort merges the two rising runs in linear time.
         values, mass, _ = _distinct(
-            np.append(places.T, self.x[outside]), np.append(masses.T, others), "stable"
+            np.append(places.T, far), np.append(masses.T, far_mass), "stable"
         )
         one_row = 1.0 if self.weights is None else self.weights.max()
         tied = np.zeros(len(values), dtype=bool)
