@@ -1,8 +1,11 @@
 """A private DuckDB database with a scratch folder, and the quoting of SQL."""
 
+import ctypes
 import glob
 import itertools
+import os
 import re
+import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -31,29 +34,39 @@ class Engine:
     def __init__(self) -> None:
         import duckdb
 
-        self._scratch = tempfile.TemporaryDirectory(prefix="lissom-")
+        self._scratch = tempfile.mkdtemp(prefix="lissom-")
+        self._owner = os.getpid()
         self._counter = itertools.count()
         self._database = duckdb.connect(
             config={**_SETTINGS, "temp_directory": str(self.scratch_file())}
         )
         self._database.execute("SET GLOBAL TimeZone = 'UTC'")
         self.use_threads(thread_count())
-        weakref.finalize(self, _close, self._database, self._scratch)
+        weakref.finalize(self, _close, self._database, self._scratch, self._owner)
+
+    def _require_owner(self) -> None:
+        if os.getpid() != self._owner:
+            raise DataError(
+                "These files were opened before this process was forked, and their reader cannot "
+                "be shared. Give their paths again here, as in fit.predict(path)."
+            )
 
     def use_threads(self, count: int) -> None:
+        self._require_owner()
         self._database.execute(f"SET threads = {max(min(count, _MOST_THREADS), 1)}")
 
     def new_name(self) -> str:
         return f"item{next(self._counter)}"
 
     def scratch_file(self) -> Path:
-        return Path(self._scratch.name, self.new_name())
+        return Path(self._scratch, self.new_name())
 
     @contextmanager
     def cursor(self, task: str) -> Iterator[Any]:
         """A connection of its own, whose failures are reported as "Cannot <task>: <cause>"."""
         import duckdb
 
+        self._require_owner()
         try:
             with self._database.cursor() as cursor:
                 cursor.execute("SET enable_progress_bar = false")
@@ -67,9 +80,12 @@ class Engine:
             return cursor.execute(query).fetchall()
 
 
-def _close(database: Any, scratch: tempfile.TemporaryDirectory[str]) -> None:
-    database.close()
-    scratch.cleanup()
+def _close(database: Any, scratch: str, owner: int) -> None:
+    if os.getpid() == owner:
+        database.close()
+        shutil.rmtree(scratch, ignore_errors=True)
+    else:  # a forked copy must never be destroyed: it would join threads that are not there
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(database))
 
 
 def literal(text: object) -> str:

@@ -1,6 +1,7 @@
 """Reading columns from files, whole or in batches."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,9 +34,20 @@ class DataFiles:
     def __init__(self, path: Paths, **options: Any) -> None:
         self.options = ReadOptions(**options)
         self.paths = expand(path)
-        self.engine = Engine()
-        self.sources = open_sources(self.paths, self.engine, self.options)
         self._planned: dict[tuple[str, ...], tuple[list[ColumnPlan], list[str]]] = {}
+        self.sources  # noqa: B018 - a file that cannot be read is refused at once
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled copy opens the files again, when it first needs them."""
+        return {"options": self.options, "paths": self.paths, "_planned": {}}
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine()
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return open_sources(self.paths, self.engine, self.options)
 
     @property
     def names(self) -> tuple[str, ...]:
