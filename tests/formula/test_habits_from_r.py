@@ -86,3 +86,26 @@ def test_one_row_may_hold_pandas_scalars():
     row = dated.iloc[7].to_dict()
     assert fit.predict(row) == pytest.approx(fit.fitted[7:8])
     assert np.isnan(fit.predict(row | {"day": pd.NaT, "x": pd.NA})).all()
+
+
+def test_an_ordinal_response_of_text_warns_of_its_order():
+    graded = DATA.assign(grade=np.array(["low", "mid", "high"])[np.digitize(DATA.y, [0.5, 1.2])])
+    with pytest.warns(lissom.FitWarning, match="alphabetically: 'high', 'low', 'mid'"):
+        lissom.gam("grade ~ z", graded, family="ocat(R=3)")
+    fit = lissom.gam("ordered(grade, levels=c('low', 'mid', 'high')) ~ z", graded, family="ocat")
+    assert fit.family.levels == ("low", "mid", "high")
+
+
+def test_a_family_need_not_be_called():
+    assert resolve_family(lissom.families.Poisson, "sqrt").link_name == "sqrt"
+
+
+def test_a_term_is_named_not_numbered():
+    with pytest.raises(lissom.DataError, match=r"no term 1.*s\(x\)"):
+        lissom.gam("y ~ s(x)", DATA).plot(1)
+
+
+def test_a_bandwidth_for_dates_may_be_a_duration():
+    days = pd.date_range("2024-01-01", periods=120)
+    fit = lissom.kernel_regression(days, DATA.y, bandwidth=pd.Timedelta("60h"))
+    assert fit.bandwidth == pytest.approx(2.5)

@@ -9,7 +9,7 @@ import numpy as np
 from lissom.data.columns import Column
 from lissom.data.table import Table, checked_weights, rows_to_fit
 from lissom.design.rows import Rows
-from lissom.errors import DataError, listing
+from lissom.errors import DataError, listing, warn
 from lissom.families import Binomial, Family, Gaussian, QuasiBinomial, resolve_family
 from lissom.formula.syntax import Node, label_of
 from lissom.parallel import map_threads
@@ -93,6 +93,14 @@ def _require_suitable(family: Family, parts: list[Column], label: str) -> None:
         part.numbers()
 
 
+def _warn_if_alphabetical(levels: tuple[str, ...], label: str) -> None:
+    if len(levels) > 2 and list(levels) == sorted(levels):
+        warn(
+            f"The levels of {label!r} are ranked alphabetically: {listing(levels)}. To give their "
+            f"order, write ordered({label}, levels=c(...)), or use an ordered categorical."
+        )
+
+
 def _variable(key: str, expression: str, column: Column, active: Any) -> Variable:
     """Its levels are those of the rows that count."""
     levels = (
@@ -162,6 +170,8 @@ def observe(
                 f"{label!r} has only the class {listing(response.levels)}: it needs two."
             )
         chosen = chosen.for_levels(response.levels, label)
+        if chosen.name == "ordinal" and parts[0].kind == "factor" and not parts[0].ordered:
+            _warn_if_alphabetical(response.levels, label)
     everything = Rows(values, *response.read(values, prior))
     rows = everything if active is None else everything.take(active)
     chosen.check_response(rows.y, label)

@@ -124,6 +124,15 @@ def to_datetimes(days: Array) -> Array:
     return np.round(np.asarray(days) * 86_400_000).astype("datetime64[ms]")
 
 
+def in_days(value: Any) -> Any:
+    """A setting, with each duration in it in the unit that times are read in."""
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds() / 86_400
+    if isinstance(value, np.timedelta64):
+        return value / _DAY
+    return [in_days(each) for each in value] if isinstance(value, list | tuple) else value
+
+
 def _reads_as_number(text: str) -> bool:
     try:
         float(text)

@@ -122,7 +122,7 @@ def _unnamed_columns(data: Any, is_series: bool) -> dict[str, Any]:
     if data is None or isinstance(data, str):
         raise DataError(
             f"Expected a table or an array, but got {data!r}. "
-            "Give the columns themselves, such as data['x']."
+            "Give the columns themselves, such as data['x'], read into memory."
         )
     if is_series:
         return {str(getattr(data, "name", None) or "x"): data}

@@ -1,11 +1,11 @@
 """The caller's `bandwidth=`, in whatever form, as the Cholesky root of the kernel's covariance."""
 
-import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from lissom.data.columns import in_days
 from lissom.density.bandwidth_matrix import covariance, is_singular, plug_in_matrix
 from lissom.density.bandwidth_rules import RULES
 from lissom.density.tally import Line
@@ -50,20 +50,12 @@ def bandwidth_root(
     return np.linalg.cholesky(matrix)
 
 
-def _in_days(value: Any) -> Any:
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds() / 86_400
-    if isinstance(value, np.timedelta64):
-        return value / np.timedelta64(1, "D")
-    return [_in_days(each) for each in value] if isinstance(value, list | tuple) else value
-
-
 def _given_root(bandwidth: Any, names: Sequence[str]) -> Array:
     d = len(names)
     if isinstance(bandwidth, Mapping) and set(bandwidth) == set(names):
         bandwidth = [bandwidth[name] for name in names]
     try:
-        given = np.asarray(_in_days(bandwidth), dtype=float)
+        given = np.asarray(in_days(bandwidth), dtype=float)
     except (TypeError, ValueError):
         given = np.empty(0)
     if given.shape == (d, d):

@@ -58,6 +58,8 @@ def resolve_family(family: str | Family, link: str | None = None) -> Family:
     A number in brackets is the family's setting: "quantile(0.9)", "tweedie(1.5)", "nb(4)".
     A link may stand there too, as in R: "Gamma(link=log)".
     """
+    if isinstance(family, type) and issubclass(family, Family):  # R takes a family uncalled too
+        family = family()
     if not isinstance(family, Family):
         family, inside = _named(family)
         if link and inside and link != inside:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lissom.data.columns import in_days
 from lissom.data.observations import read_observations
 from lissom.errors import DataError
 from lissom.local.fit import LocalFit
@@ -83,7 +84,7 @@ def kernel_regression(
     if bandwidth is None:
         rows, width, scores = _choose_bandwidths(sample, shape, degree)
     else:
-        bandwidths = _checked_bandwidths(bandwidth, n_columns)
+        bandwidths = _checked_bandwidths(in_days(bandwidth), n_columns)
         rows, scores = Rows.of(sample, same_scales(sample.x) * (bandwidths / bandwidths[0])), None
         width = float(bandwidths[0] / rows.scales[0])
     fit = KernelRegressionFit(sample, rows.scales, degree, scores, kernel, width)
