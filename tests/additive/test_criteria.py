@@ -55,6 +55,14 @@ def test_no_nearby_smoothing_scores_better(mixed, formula, arguments):
         )
 
 
+def test_the_lower_of_two_minima_is_found():
+    model = robustness.random_model(442)  # Newton alone stops 316 above the optimum
+    fit = lissom.gam(**model)
+    for sp in np.exp(np.arange(-30.0, 10, 4)):
+        other = lissom.gam(**model, sp=[sp, -1, -1])
+        assert fit.solution.criterion < other.solution.criterion + 1e-6
+
+
 def test_a_pilot_sample_changes_nothing(monkeypatch):
     random, n = np.random.default_rng(5), 120_000
     data = {"x": random.uniform(size=n), "z": random.lognormal(size=n)}

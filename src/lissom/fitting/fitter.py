@@ -14,6 +14,7 @@ import numpy as np
 
 from lissom.design.rows import MemorySource
 from lissom.errors import DataError
+from lissom.fitting.basins import lower_basin
 from lissom.fitting.coefficients import NoProgress, descend, evaluate, settle, step_to
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.likelihood import Expansion, Point
@@ -25,6 +26,7 @@ from lissom.linalg.arrow import NotPositiveDefinite
 from lissom.records import Array
 
 _MOST_ROUNDS = 150
+_MOST_BASINS = 6
 _THETA_LIMIT = 25.0
 
 
@@ -118,6 +120,13 @@ def _fit_quadratic(problem: Problem) -> Optimum:
                 rough = _minimise(setting, stand_in, tolerance=1e-4).evaluation
                 current = evaluate(setting, expansion, rough.x).at_best_scale()
         best = _minimise(setting, current)
+        for _ in range(_MOST_BASINS):
+            if (x := lower_basin(best.evaluation, setting.lowest, setting.highest)) is None:
+                break
+            other = _minimise(setting, evaluate(setting, expansion, x).at_best_scale())
+            if not other.value < best.value - 1e-3:
+                break
+            best = other
         if best.evaluation.loss > 1e-4 * expansion.loss:
             break
         log_sp = best.evaluation.x[: setting.criterion.n_free]
@@ -246,6 +255,20 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
     return Optimum(setting, current, best.hessian - np.diag(damped), progress < 1e-3, first)
 
 
+def _from_lower_basin(found: Optimum, tolerance: float) -> Optimum | None:
+    setting, expansion = found.setting, replace(found.evaluation.expansion, slope=None)
+    x = lower_basin(found.evaluation, setting.lowest, setting.highest)
+    if x is None or not found.converged:
+        return None
+    try:
+        reached = step_to(setting, expansion, evaluate(setting, expansion, x), False)
+        reached = settle(setting, reached, 0.1, False).at_best_scale()
+        other = _rounds(setting, step_to(setting, reached.expansion, reached, True), tolerance)
+    except NoProgress:
+        return None
+    return other if other.converged else None
+
+
 def optimise(
     problem: Problem, earlier: Evaluation | Start | None = None, tolerance: float = 1e-8
 ) -> Optimum:
@@ -261,4 +284,10 @@ def optimise(
             f"The {family.name} likelihood with the {family.link_name} link has no maximum that "
             "can be reached on these data. Try its usual link, or a simpler model."
         ) from None
-    return _rounds(*start, tolerance=tolerance)
+    best = _rounds(*start, tolerance=tolerance)
+    for _ in range(_MOST_BASINS):
+        other = _from_lower_basin(best, tolerance)
+        if other is None or not _is_better(other.evaluation, best.evaluation, 0.02):
+            break
+        best = replace(other, first=best.first)
+    return best
