@@ -211,3 +211,14 @@ def test_bad_settings_are_named(settings, message):
 def test_five_covariates_are_refused():
     with pytest.raises(lissom.DataError, match="at most 4"):
         lissom.loess(*naive.curve(50, 5))
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_answers_at_the_training_rows_do_not_depend_on_what_was_asked_before(n_columns):
+    x, y = naive.curve(600, n_columns)
+    fit, fresh = (lissom.loess(x, y, span=0.4) for _ in range(2))
+    table = fit.interval(x[::-1])
+    fit.predict(x)[:] = 0
+    assert_allclose(table["se"][:-21:-1], fresh.interval(x[:20])["se"], rtol=1e-8)
+    assert_allclose(fit.predict(x)[:20], fresh.predict(x[:20]), atol=1e-9)
+    assert_allclose(fit.fitted[:20], fresh.predict(x[:20]), atol=1e-9)

@@ -99,16 +99,19 @@ class Surface:
         return float(np.einsum("s,s->", self.at_sites[-1], self.problem.loads[0]))
 
     @cached_property
-    def _site_variances(self) -> Array:
-        return self.table(self.problem.sites.x, variance=True)[-1]
+    def _at_sites_with_variance(self) -> Array:
+        table = self.table(self.problem.sites.x, variance=True)
+        if self._cells is None:  # exact fits are the same with and without their variances
+            vars(self).setdefault("at_sites", table[:-1])
+        return table
 
     def variances(self) -> Array:
         """The variance of the fit at each row."""
-        return self.problem.sites.spread(self._site_variances)
+        return self.problem.sites.spread(self._at_sites_with_variance[-1])
 
     def residual_df(self) -> float:
         """The expected weighted sum of squared residuals, in noise variances, without bias."""
-        spread = np.einsum("s,s->", self._site_variances, self.problem.loads[0])
+        spread = np.einsum("s,s->", self._at_sites_with_variance[-1], self.problem.loads[0])
         return self.problem.sites.n_rows - 2 * self.trace() + float(spread)
 
     def weights_around(self, x: Array) -> Array:
@@ -143,7 +146,11 @@ class Surface:
     def _at(self, x: Array, variance: bool, derivative: tuple[int, int]) -> tuple[Array, Array]:
         points = self.scaled(x)
         order = spatial_order(points)
-        table = self.table(points.take(order, axis=0), variance, derivative)
+        points = points.take(order, axis=0)
+        if not derivative[1] and np.array_equal(points, self.problem.sites.x):
+            table = self._at_sites_with_variance if variance else self.at_sites
+        else:
+            table = self.table(points, variance, derivative)
         values, variances = (
             np.empty((self.problem.n_responses, len(x))),
             np.empty(variance * len(x)),
