@@ -29,8 +29,11 @@ def spatial_order(x: Array) -> Array:
     same = np.flatnonzero(keys[1:] == keys[:-1])
     differs = (x.take(order[same], axis=0) != x.take(order[same + 1], axis=0)).any(axis=1)
     if differs.any():
-        mixed = same[np.isin(keys[same], keys[same[differs]])]
-        mixed = np.union1d(mixed, mixed + 1)
+        run = np.cumsum(np.diff(same, prepend=-2) > 1)
+        firsts = same[np.bincount(run, differs)[run] > 0]
+        is_mixed = np.zeros(len(x), dtype=bool)
+        is_mixed[firsts] = is_mixed[firsts + 1] = True
+        mixed = np.flatnonzero(is_mixed)
         rows = order[mixed]
         order[mixed] = rows[np.lexsort((*x[rows].T, keys[mixed]))]
     return order
