@@ -80,7 +80,7 @@ class Search:
         return grids
 
     def _add_column(self, function: Function, values: Array) -> None:
-        """Gram-Schmidt, repeated where the first round cancelled many digits."""
+        """Gram-Schmidt, repeated where the first round cancelled many digits but not all."""
         count = len(self.functions)
         if count == len(self.effects):
             return
@@ -89,7 +89,7 @@ class Search:
         for _ in range(2):
             shares += (own := earlier @ left)
             left = left - own @ earlier
-            if (norm := left @ left) > 1e-4 * length:
+            if not _DEPENDENT * length < (norm := left @ left) <= 1e-4 * length:
                 break
         if norm > _DEPENDENT * length:
             column = np.multiply(left, norm**-0.5, out=self.columns[count + 1])
