@@ -226,3 +226,11 @@ def test_nearly_repeated_sites_are_pooled(method):
     for settings in ({"method": method}, {"lam": 0}):
         pooled, fit = thin_plate(x, y, **settings), thin_plate(nudged, y, **settings)
         assert_allclose(fit.predict(NEW), pooled.predict(NEW), atol=1e-6)
+
+
+@pytest.mark.parametrize("rank", [None, 150])
+def test_errors_at_many_points_are_those_at_a_few(rank):
+    random = np.random.default_rng(4)
+    x, new = random.uniform(size=(300, 2)), random.uniform(-0.2, 1.2, (4_000, 2))
+    fit = thin_plate(x, np.sin(6 * x[:, 0]) * x[:, 1] + 0.1 * random.normal(size=300), rank=rank)
+    assert_allclose(fit.interval(new)["se"][::40], fit.interval(new[::40])["se"], rtol=1e-8)

@@ -12,6 +12,8 @@ from lissom.records import Array, record
 _COMPILED_FROM = 5_000_000  # entries; below it NumPy is done before Numba is imported
 _BLOCK_ENTRIES = 2**21
 _CACHED_ENTRIES = 2**16
+_PANEL_ROWS, _PANEL_COLUMNS = 512, 128
+_REPAYS_ROTATION = 10  # points for each function
 
 
 def lowest_order(dimension: int) -> int:
@@ -54,6 +56,26 @@ class PlateBasis:
             values = radial @ coefficients[:count]
             values += self.polynomials(points[rows]) @ coefficients[count:]
             yield rows, values
+
+    def squared_lengths(self, points: Array, coefficients: Array) -> Array:
+        """At each point, the sum of the squares of the surfaces, one for each column."""
+        compiled, lengths = self._is_large(points), np.zeros(len(points))
+        panels = [(0, coefficients)]
+        if len(points) > _REPAYS_ROTATION * len(coefficients):
+            # A rotation keeps the sums, and the zeros of a triangle need no multiplying.
+            lower = np.asarray(np.linalg.qr(coefficients.T, mode="r")).T
+            parts = row_slices(lower.shape[1], _PANEL_COLUMNS)
+            panels = [(part.start, lower[part.start :, part].copy()) for part in parts]
+
+        def fill(rows: slice) -> None:
+            radial = radial_matrix(points[rows], self.centres, self.order, compiled)
+            functions = np.hstack([radial, self.polynomials(points[rows])])
+            for first, panel in panels:
+                values = functions[:, first:] @ panel
+                lengths[rows] += np.einsum("ij,ij->i", values, values)
+
+        map_threads(fill, row_slices(len(points), _PANEL_ROWS))
+        return lengths
 
     def surface(self, points: Array, coefficients: Array) -> Array:
         radial, polynomial = np.split(coefficients, [len(self.centres)])

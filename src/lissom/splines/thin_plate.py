@@ -170,10 +170,7 @@ class ThinPlate(SplineFit):
         return modes.covariance_factor(self.flexibility) / math.sqrt(modes.rows.weight_unit)
 
     def _variance(self, x: Array) -> Array:
-        variance = np.empty(len(x))
-        for rows, spreads in self.basis.blocks(self.basis.scaled(x), self._covariance_factor):
-            variance[rows] = np.einsum("ij,ij->i", spreads, spreads)
-        return variance
+        return self.basis.squared_lengths(self.basis.scaled(x), self._covariance_factor)
 
     def _simultaneous_critical_value(self, level: float) -> float:
         centres = self.basis.centres
