@@ -30,15 +30,20 @@ def error(x, bandwidth, points, values):
 
 
 def grid():
-    x = two_clusters(MILLION, 1)
+    yield on_a_grid("Automatic bandwidth and a grid, 1,000,000 points", two_clusters(MILLION, 1))
+    random, shape = np.random.default_rng(0), (MILLION, 1)
+    yield on_a_grid("The same, lognormal", random.lognormal(size=shape))
+    yield on_a_grid("The same, lognormal with σ = 2", random.lognormal(0, 2, shape))
+
+
+def on_a_grid(work, x):
     seconds, table = timed(lambda: lissom.kde(x[:, 0]).grid(1024))
     peer_seconds, theirs = timed(lambda: FFTKDE(bw="ISJ").fit(x[:, 0]).evaluate(1024))
     ours = error(x, lissom.kde(x).bandwidth, table["x"], table["density"])
     accuracy = (
         f"error {ours:.0e} of the peak; KDEpy {error(x, FFTKDE(bw='ISJ').fit(x).bw, *theirs):.0e}"
     )
-    work = "Automatic bandwidth and a grid, 1,000,000 points"
-    yield Row(work, "KDEpy FFTKDE, ISJ", seconds, peer_seconds, 2, 3, accuracy)
+    return Row(work, "KDEpy FFTKDE, ISJ", seconds, peer_seconds, 2, 3, accuracy)
 
 
 def plane():

@@ -11,7 +11,8 @@ from lissom.records import Array
 _LAGS = 750  # a table serves pilots of 24 to 96 cells, and so reaches 8 of the widest
 _LONGEST = 1 << 17
 _SQUARED_LAGS = np.arange(_LAGS + 1.0) ** 2
-_HERMITE = {0: [1], 4: [1, -6, 3], 6: [1, -15, 45, -15]}  # in falling powers of z²
+_LAG_POWERS = _SQUARED_LAGS ** np.arange(4)[:, None]
+_HERMITE = {0: [1], 4: [3, -6, 1], 6: [-15, 45, -15, 1]}  # in rising powers of z²
 
 
 class PairSums:
@@ -30,12 +31,12 @@ class PairSums:
         level = math.floor(math.log(pilot / 1.6, 4))
         step = 1.6 * 4.0**level / 24
         if level not in self._tables:
-            self._tables[level] = self._table(step)
+            self._tables[level] = _LAG_POWERS * self._table(step)
         variance = (pilot / step) ** 2 - 1 / 3  # linear binning has added the rest
-        squares = _SQUARED_LAGS / variance
-        terms = np.polyval(_HERMITE[order], squares) * np.exp(-0.5 * squares)
+        moments = (self._tables[level] @ np.exp(_SQUARED_LAGS * (-0.5 / variance))).tolist()
+        total = sum(factor * moments[j] / variance**j for j, factor in enumerate(_HERMITE[order]))
         deviation = step * math.sqrt(variance)
-        return float(terms @ self._tables[level]) / (math.tau**0.5 * deviation ** (order + 1))
+        return total / (math.tau**0.5 * deviation ** (order + 1))
 
     def _table(self, step: float) -> Array:
         """The rows of one cell are binned just as their mean is."""
