@@ -1,10 +1,13 @@
 """The errors and the warning that lissom raises, and help in wording them."""
 
 import difflib
+import math
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Real
 from types import FrameType
+from typing import Any
 
 
 class FormulaError(ValueError):
@@ -48,3 +51,15 @@ def require_choice(setting: str, value: object, choices: Collection[str]) -> Non
     """Refuse a setting that is not one of its named choices."""
     if not isinstance(value, str) or value not in choices:
         raise DataError(f"{setting}={value!r} is not known. {suggestion(value, choices)}")
+
+
+def checked_whole(
+    setting: str, value: Any, least: int, most: float = math.inf, why: str = ""
+) -> int:
+    """A setting that is a whole number within its limits, which `why` may explain."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and float(value).is_integer()):
+        shown = f"{value:g}" if isinstance(value, float) else repr(value)
+        limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise DataError(f"{setting}={shown} must be a whole number {limits}{why}.")
+    return int(value)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from lissom.additive import residual_checks, term_checks
+from lissom.additive import residual_advice, term_checks
 from lissom.additive.checked_rows import CheckedRows
 from lissom.data.table import make_table
 from lissom.plotting import panels
@@ -110,18 +110,18 @@ def diagnose(fit: "AdditiveFit") -> Diagnosis:
     checked = CheckedRows(fit)
     sizes, about_sizes = term_checks.basis_sizes(checked)
     shared, about_shared = term_checks.concurvity(checked)
-    influence, about_rows = residual_checks.influential_rows(checked)
+    influence, about_rows = residual_advice.influential_rows(checked)
     advice = ["The fit did not converge; try smaller bases or fewer terms."] * (not fit.converged)
     if not checked.is_exact:
-        advice += about_rows + residual_checks.order_advice(checked) + about_sizes
+        advice += about_rows + residual_advice.order_advice(checked) + about_sizes
         # A stray row or a missed curve distorts the residuals' distribution too.
-        advice += [] if about_rows or about_sizes else residual_checks.distribution_advice(checked)
+        advice += [] if about_rows or about_sizes else residual_advice.distribution_advice(checked)
     advice += about_shared
     n_rows, residuals = len(checked.rows), checked.quantile_residuals
     facts = {
         "Rows checked": n_rows if n_rows == fit.n_obs else f"a sample of {n_rows:,}",
         "Quantile residuals": {
-            k: round(v, 3) + 0.0 for k, v in residual_checks.moments(residuals).items()
+            k: round(v, 3) + 0.0 for k, v in residual_advice.moments(residuals).items()
         },
     }
     tables = {"basis_sizes": sizes, "concurvity": shared, "influence": influence}

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lissom.bases import radial
 from lissom.bases.basis import Basis
 from lissom.design.blocks import Margin
 from lissom.errors import DataError
@@ -73,7 +74,9 @@ class LocalBasis(Basis):
 
     def monomials(self, x: Array) -> Array:
         """With the constant first."""
-        return _monomials((x - self.centres) / self.spreads, self.degree)
+        return radial.monomials(
+            (x - self.centres) / self.spreads, exponents(x.shape[1], self.degree)
+        )
 
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         if derivative:
@@ -84,15 +87,6 @@ class LocalBasis(Basis):
         if self.curve is not None:
             values[:, -2], values[:, -1] = self.curve.at(x, monomials)
         return values
-
-
-def _monomials(z: Array, degree: int) -> Array:
-    powers = exponents(z.shape[1], degree)
-    values = np.ones((len(powers), len(z)))
-    for own, power in zip(values, powers, strict=True):
-        for column in np.repeat(np.arange(z.shape[1]), power):
-            own *= z[:, column]
-    return values.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +118,9 @@ class LocalTerm:
                     "given by name, as span=0.7."
                 )
         centres, spreads = x.mean(axis=0), x.std(axis=0)
-        means = _monomials((x - centres) / spreads, int(degree))[:, 1:].mean(axis=0)
+        means = radial.monomials((x - centres) / spreads, exponents(x.shape[1], int(degree)))[
+            :, 1:
+        ].mean(axis=0)
         label = f"lo({','.join(training.variables[key].label for key in keys)})"
         if span * len(sites := Sites.of(x)) < 1:
             raise DataError(

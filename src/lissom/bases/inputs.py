@@ -7,7 +7,7 @@ import numpy as np
 
 from lissom.data.columns import read_column
 from lissom.data.table import Table, complete_rows
-from lissom.errors import DataError
+from lissom.errors import DataError, checked_whole
 from lissom.records import Array
 
 MOST_FUNCTIONS = 4_000
@@ -49,10 +49,10 @@ def ranges_of(columns: list[Array]) -> Array:
 
 
 def whole(name: str, value: Any, least: int, most: int = MOST_FUNCTIONS) -> int:
-    if not isinstance(value, Real) or not least <= float(value) <= most or value % 1:
-        shown = f"{value:g}" if isinstance(value, float) else repr(value)
-        raise SettingError(f"{name}={shown} must be a whole number from {least} to {most:,}.")
-    return int(float(value))
+    try:
+        return checked_whole(name, value, least, most)
+    except DataError as error:
+        raise SettingError(str(error)) from None
 
 
 def flag(name: str, value: Any) -> bool:

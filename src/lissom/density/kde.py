@@ -11,7 +11,7 @@ from lissom.density import pictures
 from lissom.density.bandwidth import rule_name
 from lissom.density.mixture import KernelMixture, positive_rows
 from lissom.density.reflection import read_bounds
-from lissom.errors import DataError, listing, suggestion
+from lissom.errors import DataError, checked_whole, listing, suggestion
 from lissom.records import Array, record
 from lissom.results.fit import Fit
 from lissom.results.summary import Summary
@@ -54,11 +54,6 @@ def reported_bandwidth(mixture: KernelMixture) -> Any:
     if np.tril(mixture.root, -1).any():
         return mixture.root @ mixture.root.T
     return float(mixture.root[0, 0]) if len(mixture.root) == 1 else mixture.deviations
-
-
-def _require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or value < least:
-        raise DataError(f"{name}={value!r} must be a whole number of at least {least}.")
 
 
 @record
@@ -116,7 +111,7 @@ class KDEFit(Fit):
 
     def sample(self, n: int, seed: Any = None) -> Any:
         """Random draws: a vector for one column, and otherwise a table or a matrix as `x` was."""
-        _require_count("n", n, 0)
+        n = checked_whole("n", n, 0)
         draws = self.mixture.draws(n, np.random.default_rng(seed))
         if draws.shape[1] == 1:
             return self.covariates.for_display(0, draws[:, 0])
@@ -129,7 +124,7 @@ class KDEFit(Fit):
         """
         d = len(self.covariates.names)
         n = {1: 512, 2: 128, 3: 32}.get(d, 8) if n is None else n
-        _require_count("n", n, 2)
+        n = checked_whole("n", n, 2)
         if int(n) ** d > MOST_GRID_POINTS:
             raise DataError(
                 f"A grid of {n} steps in {d} columns has over {MOST_GRID_POINTS:,} points. "

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from lissom.data.table import make_table, with_gaps
-from lissom.errors import DataError, require_choice
+from lissom.errors import DataError, checked_whole, require_choice
 from lissom.local import pictures
-from lissom.local.rows import Rows, checked_whole
+from lissom.local.rows import Rows
 from lissom.local.surface import Surface
 from lissom.local.tuning import Scores
 from lissom.neighbors.kernels import KERNELS

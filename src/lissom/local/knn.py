@@ -6,14 +6,13 @@ from typing import Any
 
 from lissom.data.columns import Column
 from lissom.data.observations import read_observations
-from lissom.errors import require_choice
+from lissom.errors import checked_whole, require_choice
 from lissom.local.fit import LocalFit
 from lissom.local.k_search import score_k
 from lissom.local.rows import (
     Rows,
     as_list,
     checked_degree,
-    checked_whole,
     same_scales,
     standard_deviations,
 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lissom.data.observations import read_observations
-from lissom.errors import DataError
+from lissom.errors import DataError, checked_whole
 from lissom.local.fit import LocalFit
 from lissom.local.problem import n_terms
 from lissom.local.rows import (
@@ -16,7 +16,6 @@ from lissom.local.rows import (
     as_list,
     checked_degree,
     checked_positive,
-    checked_whole,
     same_scales,
     standard_deviations,
 )

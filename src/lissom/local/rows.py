@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lissom.errors import DataError
+from lissom.errors import DataError, checked_whole
 from lissom.local.problem import n_terms
 from lissom.local.surface import LocalSmoother, Surface
 from lissom.neighbors.neighborhood import Neighborhood
@@ -77,14 +77,6 @@ def standard_deviations(x: Array) -> Array:
         low, extent = column.min(), np.ptp(column)
         spreads.append(extent * ((column - low) / extent).std(ddof=1) if extent else 1.0)
     return np.array(spreads)
-
-
-def checked_whole(setting: str, value: Any, least: int, most: float, why: str = "") -> int:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and float(value).is_integer()):
-        limits = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise DataError(f"{setting}={value!r} cannot be used. Give a whole number {limits}{why}.")
-    return int(value)
 
 
 def checked_positive(setting: str, value: Any) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from lissom.additive.observed import Observed
 from lissom.data.table import Table
 from lissom.design.rows import Rows
-from lissom.errors import DataError
+from lissom.errors import DataError, checked_whole
 from lissom.families import Family, Quantile
 from lissom.records import Array
 
@@ -48,8 +48,7 @@ class Folds:
 
 def make_folds(observed: Observed, table: Table, folds: Any, groups: Any, seed: int) -> Folds:
     """Rows, or whole groups, are dealt at random into folds of equal size."""
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
-        raise DataError(f"seed={seed!r} must be a whole number, at least 0.")
+    seed = checked_whole("seed", seed, 0)
     if groups is None:
         n_units, what, codes = len(observed.rows), "rows", None
     else:

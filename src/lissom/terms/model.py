@@ -120,7 +120,7 @@ class Model:
     def parts_named(self, labels: Collection[str]) -> list[Part]:
         """As `part`, but the label of a smooth with a factor `by` names all its levels."""
         found = []
-        for label in [labels] if np.isscalar(labels) else labels:
+        for label in [labels] if isinstance(labels, str | int) else labels:
             whole = [part for part in self.parts.values() if part.placed.term.label == label]
             found += whole or [self.part(label)]
         return found
