@@ -134,7 +134,9 @@ HEADER = (
 def markdown(row):
     targets = ", ".join(f"{target:g}x" for target in (row.floor, row.goal) if target)
     missed = " (below floor)" if row.floor and row.ratio < row.floor else ""
-    ratio = f"{row.ratio:,.0f}x" if row.ratio >= 100 else f"{row.ratio:.1f}x"
+    ratio = (
+        f"{row.ratio:,.0f}x" if row.ratio >= 100 else f"{row.ratio:.{1 if row.ratio >= 1 else 2}f}x"
+    )
     times = [seconds_text(row.our_seconds), seconds_text(row.peer_seconds)]
     cells = [row.work, row.peer, *times, ratio + missed, targets, row.accuracy, row.memory]
     return "| " + " | ".join(cells) + " |"

@@ -170,10 +170,16 @@ def rescaled(basis: SplineBasis | ThinPlateBasis, factors: Array) -> SplineBasis
     return replace(basis, mapping=basis.mapping[:, :size] * factors, penalty_roots=roots)
 
 
-def centres_on_a_line(distinct: Array, count: int) -> tuple[Array, Array]:
-    """`count` or so of many sorted values, and the mass of values that each stands for."""
-    ranks, each = telling_ranks(len(distinct), 2_000)
-    values = distinct[ranks]
+def centres_on_a_line(
+    distinct: Array, count: int, known: Array | None = None
+) -> tuple[Array, Array]:
+    """`count` or so of many sorted values, and the mass of values that each stands for.
+
+    If the values are only some of a larger set, `known` has their ranks in it.
+    """
+    ranks, each = telling_ranks(len(distinct) if known is None else int(known[-1]) + 1, 2_000)
+    values = distinct[ranks] if known is None else np.interp(ranks, known, distinct)
+    values[-1] = distinct[-1]
     # The eigenfunctions turn at a rate that goes with the fourth root of the density.
     turning = np.append(0, np.cumsum(np.diff(values) ** 0.75 * np.diff(ranks) ** 0.25))
     progress = 0.6 * turning / turning[-1] + 0.4 * ranks / ranks[-1]

@@ -268,6 +268,8 @@ def _from_series(series: Any, name: str) -> Column:
         levels = tuple(sorted(series.unique().drop_nulls().to_list()))
     else:
         return _from_sequence(series.to_numpy(), name)
+    if not levels:
+        return Column(name, np.full(len(series), -1, dtype=np.int32), "factor")
     positions = series.cast(nw.Enum(levels)).to_native().to_physical()
     codes = nw.from_native(positions, series_only=True).cast(nw.Int32).fill_null(-1).to_numpy()
     return Column(name, codes, "factor", levels)

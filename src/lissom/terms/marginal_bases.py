@@ -217,7 +217,8 @@ class BasisLearner:
         many_rows = len(self.training) > _MANY_ROWS and dimension == 1 and count > 250
         if self._given is None and count > enough and (count > _MOST_CENTRES or many_rows):
             if dimension == 1:
-                line, masses = thin_plate.centres_on_a_line(points[:, 0], enough)
+                ranks = self.training.spread(keys[0]).ranks
+                line, masses = thin_plate.centres_on_a_line(points[:, 0], enough, ranks)
                 centres = line[:, None]
             else:
                 centres, masses = thin_plate.centres_in_space(points, enough)

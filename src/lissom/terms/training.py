@@ -38,6 +38,7 @@ class Spread:
     sample: Array
     sample_weights: Array
     mean: float
+    ranks: Array | None = None  # of `distinct` among all distinct values, if it lacks some
 
 
 def _spread(values: Array, weights: Array) -> Spread:
@@ -83,12 +84,12 @@ class Training:
             self._spreads[key] = _spread(self.numbers(key), self.weights)
         return self._spreads[key]
 
-    def with_distinct(self, distinct: Mapping[str, Array]) -> "Training":
-        """As a sample of larger data, in which some variables also take these values."""
-        spreads = {key: self.spread(key) for key in distinct}
-        for key, spread in spreads.items():
-            ends = spread.distinct[[0, -1]]
-            spreads[key] = replace(spread, distinct=np.union1d(distinct[key], ends))
+    def with_distinct(self, distinct: Mapping[str, tuple[Array, Array | None]]) -> "Training":
+        """As a sample of larger data, in which variables take these values, at these ranks."""
+        spreads = {
+            key: replace(self.spread(key), distinct=values, ranks=ranks)
+            for key, (values, ranks) in distinct.items()
+        }
         return replace(self, _spreads=spreads)
 
     def extent(self, key: str) -> tuple[float, float, float]:

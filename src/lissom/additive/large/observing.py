@@ -66,7 +66,8 @@ def observe_parts(
         [[node.text for node in formula.offsets] for formula in formulas],
     )
     source = StreamedRows(partitions, reader, profile.n_active, observed.fitted_rows)
-    training = replace(observed.training, table=header).with_distinct(profile.distinct)
+    distinct = {key: (values, profile.ranks(key)) for key, values in profile.distinct.items()}
+    training = replace(observed.training, table=header).with_distinct(distinct)
     return replace(
         observed,
         training=training,

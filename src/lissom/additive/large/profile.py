@@ -24,6 +24,7 @@ from lissom.records import Array
 
 SAMPLED_ROWS = 2**17
 SAMPLED_VALUES = 2**20  # of each covariate; knots from so many are off by about 0.05% in rank
+_TAIL = 512  # so many of the lowest and highest values are all kept: they shape a thin plate basis
 _LEAST_SHARE = 2**13
 _TOP = np.uint64(2**64 - 1)
 _ROWS = ""  # the key of the rows' own cutoff
@@ -76,6 +77,14 @@ class Profile:
     n_active: int = 0
     gaps: Counter[str] = field(default_factory=Counter)
 
+    def ranks(self, key: str) -> Array | None:
+        """The likely ranks of `distinct[key]` among all distinct values; None if it has them all."""
+        if key not in self.cutoffs:
+            return None
+        steps = np.full(len(self.distinct[key]) - 1, float(_TOP) / float(self.cutoffs[key]))
+        steps[: _TAIL - 1] = steps[1 - _TAIL :] = 1
+        return np.append(0, np.cumsum(steps))
+
     def sample(self) -> Table:
         """The rows in their true proportions, but each at least once."""
         copies = self.copies
@@ -100,6 +109,7 @@ class _Profiler:
     share: _Sizes
     local: bool
     cutoffs: dict[str, np.uint64] = field(default_factory=dict)
+    tails: dict[str, Array] = field(default_factory=dict)
 
     def summarise(self, pieces: Iterable[Piece]) -> Profile:
         each = (piece.read(self._of_table) for piece in pieces)
@@ -150,8 +160,10 @@ class _Profiler:
                 return _hashed_levels(columns[key].levels)[values]
             hashes = hashed(values)
             if distinct is not None and key in self.wanted.distinct:
-                within = values.compress(hashes <= cutoffs[key]) if key in cutoffs else values
-                distinct[key] = np.unique(within)
+                if key in cutoffs:
+                    low, high = self.tails[key]
+                    values = values[(hashes <= cutoffs[key]) | (values <= low) | (values >= high)]
+                distinct[key] = np.unique(values)
             return hashes
 
         return joint_hashes(map(of_column, columns))
@@ -194,7 +206,10 @@ class _Profiler:
                 self._merge_rows(filled, sizes.rows, whole)
                 return
             values = np.unique(np.concatenate([each.distinct[key] for each in filled]))
-            whole.distinct[key] = values.compress(_within(hashed(values), sizes.values, key, whole))
+            kept = _within(hashed(values), sizes.values, key, whole)
+            kept[:_TAIL] = kept[-_TAIL:] = True
+            whole.distinct[key] = values.compress(kept)
+            self.tails[key] = np.array([values[:_TAIL][-1], values[-_TAIL:][0]])
 
         map_threads(merge, [_ROWS, *filled[0].distinct] if filled else [])
         self.cutoffs.update(whole.cutoffs)
