@@ -78,7 +78,7 @@ class Profile:
     gaps: Counter[str] = field(default_factory=Counter)
 
     def ranks(self, key: str) -> Array | None:
-        """The likely ranks of `distinct[key]` among all distinct values; None if it has them all."""
+        """The likely ranks of `distinct[key]` among all distinct values; None if it has all."""
         if key not in self.cutoffs:
             return None
         steps = np.full(len(self.distinct[key]) - 1, float(_TOP) / float(self.cutoffs[key]))
