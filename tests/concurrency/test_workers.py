@@ -130,10 +130,12 @@ def test_ctrl_c_stops_a_fit():
 def test_a_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
     from numba.core import caching
 
-    from lissom.compiled.jit import kernel
+    from lissom.compiled.jit import _CompileNotice, kernel
 
     def refuse(self):
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    monkeypatch.setattr(_CompileNotice, "outlook", "")
     assert kernel(lambda x: x + 1)(1) == 2
+    assert "NUMBA_CACHE_DIR" in _CompileNotice.outlook

@@ -109,3 +109,11 @@ def test_a_bandwidth_for_dates_may_be_a_duration():
     days = pd.date_range("2024-01-01", periods=120)
     fit = lissom.kernel_regression(days, DATA.y, bandwidth=pd.Timedelta("60h"))
     assert fit.bandwidth == pytest.approx(2.5)
+
+
+def test_a_pandas_row_is_not_taken_for_a_column():
+    row = DATA[["x", "z", "y"]].iloc[0]
+    for fit in (lissom.gam("y ~ s(x)", DATA), lissom.loess(DATA.x, DATA.y, span=0.5)):
+        with pytest.raises(lissom.DataError, match="For one row"):
+            fit.predict(row)
+        assert fit.predict(DATA.x) == pytest.approx(fit.fitted)

@@ -14,6 +14,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     try:
         return numba.njit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:  # Numba found no folder that it may write its cache to.
+        _CompileNotice.outlook = "in every process, unless NUMBA_CACHE_DIR names a writable folder"
         return numba.njit(**_OPTIONS | options)(function)
 
 
@@ -36,13 +37,15 @@ class _CompileNotice(event.Listener):
     """Says once why the first large fit after installing is slow."""
 
     said = False
+    outlook = "and only once"
 
     def on_start(self, started: Any) -> None:
         module = started.data["dispatcher"].py_func.__module__ or ""
         if not self.said and module.startswith("lissom."):
             self.said = True
             logging.getLogger("lissom").warning(
-                "lissom is compiling its fast routines; this takes a few seconds, and only once."
+                "lissom is compiling its fast routines; this takes a few seconds, %s.",
+                self.outlook,
             )
 
     def on_end(self, ended: Any) -> None:

@@ -22,6 +22,7 @@ class Covariates:
 
     def columns(self, table: Table) -> list[Column]:
         """The matching columns of new data: by name where both have names, else by position."""
+        table.refuse_row(self.names)
         if (table.named and self.named) or set(self.names) <= set(table.names):
             return [table.column(name) for name in self.names]
         columns = [table.column(name) for name in table.names]

@@ -98,6 +98,17 @@ class Table:
             self._converted[name] = self.aligned(column)
         return self._converted[name]
 
+    def refuse_row(self, wanted: Iterable[str]) -> None:
+        """A pandas row is a series, and would be taken for the values of one column."""
+        if self.named or self.index is None:
+            return
+        names = set(wanted)
+        if names and all(name in self.index for name in names):
+            raise DataError(
+                "The new data are a series with the columns' names as its index. For one row, "
+                "give a table or a dict, such as data.iloc[[0]] or row.to_dict()."
+            )
+
     def aligned(self, column: Column) -> Column:
         """The column, if it has a value for each row of this table."""
         if len(column) != len(self):

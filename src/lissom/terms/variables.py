@@ -1,6 +1,6 @@
 """The variables of a model: how each is computed from a table, at the fit and ever after."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -70,9 +70,10 @@ def column_of(node: Node, table: Table) -> Column:
 
 
 def read_variables(
-    variables: Iterable[Variable], table: Table, any_level: Collection[str] = ()
+    variables: Collection[Variable], table: Table, any_level: Collection[str] = ()
 ) -> tuple[dict[str, Array], Array | None]:
     """The complete rows of new data by key, and which rows those are (None for all)."""
+    table.refuse_row(name for variable in variables for name in variable.columns)
     found = [(variable, column_of(variable.node, table)) for variable in variables]
     kept = complete_rows([column for _, column in found])
     return {
