@@ -19,10 +19,9 @@ DATA = pd.read_csv(FOLDER / "additive.csv")
 NEW = DATA[::20].copy()
 NEW.iloc[:2, 0] = [-0.2, 1.3]
 
-# In these, R's basis holds eigenvectors of a repeated eigenvalue, which only rounding decides.
-ARBITRARY_NULL_SPACE = {"cs", "fs", "fs-many"}
+# In "cs", rounding decides which of two null functions R penalises less.
 # mgcv's GCV counts degrees of freedom with Fisher's weights, and ours with Newton's.
-CLOSE_ONLY = ARBITRARY_NULL_SPACE | {"gamma-gcv"}
+CLOSE_ONLY = {"cs", "gamma-gcv"}
 
 
 @cache
@@ -41,10 +40,10 @@ def test_predictions_errors_and_edf(name):
     fit, r, close = fitted(name), CASES[name], name in CLOSE_ONLY
     se = np.reshape(r["se"], (len(NEW), -1))
     gap = fit.predict(NEW, scale="link").reshape(se.shape) - np.reshape(r["fit"], se.shape)
-    assert np.abs(gap / se).max() < (0.1 if close else 1e-3)
-    assert_allclose(fit.interval(NEW, scale="link")["se"], se[:, 0], rtol=0.05 if close else 1e-3)
-    assert fit.edf == pytest.approx(r["edf"], abs=0.3 if close else 2e-3)
-    assert fit.scale == pytest.approx(r["scale"], rel=5e-3 if close else 1e-4)
+    assert np.abs(gap / se).max() < (0.01 if close else 1e-3)
+    assert_allclose(fit.interval(NEW, scale="link")["se"], se[:, 0], rtol=0.005 if close else 1e-3)
+    assert fit.edf == pytest.approx(r["edf"], abs=0.02 if close else 2e-3)
+    assert fit.scale == pytest.approx(r["scale"], rel=1e-4)
     assert fit.converged
 
 

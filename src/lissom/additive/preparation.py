@@ -42,6 +42,8 @@ class Settings:
         spelling = str(self.method).upper()
         object.__setattr__(self, "method", _METHOD_SPELLINGS.get(spelling, spelling))
         require_choice("method", self.method, METHODS)
+        if not isinstance(self.select, bool | np.bool_):
+            raise DataError(f"select={self.select!r} must be True or False.")
         if not isinstance(self.gamma, Real) or not 0 < self.gamma < np.inf:
             raise DataError(f"gamma={self.gamma!r} must be a number above zero, such as 1.4.")
 

@@ -5,6 +5,7 @@ A function's parameters are its arguments in a formula, with `_` for R's dots.
 
 from collections.abc import Callable
 from functools import reduce
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -190,6 +191,8 @@ _MATHEMATICS: dict[str, Callable[[Array], Array]] = {
 } | {
     "ceiling": np.ceil,
     "qlogis": lambda p: np.log(p) - np.log1p(-p),
+    "pnorm": lambda x: import_module("scipy.special").ndtr(x),
+    "qnorm": lambda p: import_module("scipy.special").ndtri(p),
     "plogis": lambda x: 1 / (1 + np.exp(-x)),
 }
 

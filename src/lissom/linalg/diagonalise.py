@@ -43,6 +43,11 @@ def kronecker(matrices: Sequence[Array]) -> Array:
     return matrices[0] if len(matrices) == 1 else np.kron(matrices[0], kronecker(matrices[1:]))
 
 
+def turned_towards(vector: Array) -> Array:
+    """An orthogonal matrix whose first column lies along the vector."""
+    return np.linalg.qr(vector[:, None], mode="complete")[0]
+
+
 def orthogonal_complement(vector: Array) -> Array:
     """Z (k, k - 1) with vector @ Z = 0, by one Householder reflection as in a QR factorisation."""
     reflector = vector.copy()

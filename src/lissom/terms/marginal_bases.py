@@ -19,6 +19,7 @@ from lissom.bases.radial import default_order, monomial_powers, monomials
 from lissom.bases.spline import SplineBasis, clamped_knots
 from lissom.data.hashing import hashed, joint_hashes
 from lissom.errors import DataError, FormulaError, warn
+from lissom.linalg.diagonalise import turned_towards
 from lissom.records import Array
 from lissom.terms.limits import MOST_BASIS_SIZE, require_columns
 from lissom.terms.smooth_spec import MarginSpec
@@ -259,8 +260,6 @@ def _shrunk(basis: SplineBasis | thin_plate.ThinPlateBasis, bs: str) -> Basis:
     root = basis.penalty_roots[0]
     _, singular, right = np.linalg.svd(root)
     null = right[len(root) :]
-    if bs == "cs":  # a constant is penalised ten times less again
-        constant = np.full(basis.size, basis.size**-0.5)
-        across = null @ constant
-        null = np.array([[across[1], -across[0]] @ null, constant * 0.1**0.5])
+    if bs == "cs":  # as in mgcv, the part that holds the first knot's value has a tenth again
+        null = turned_towards(null[:, 0]).T @ null * [[0.1**0.5], [1]]
     return replace(basis, penalty_roots=(np.vstack([root, null * singular[-1] * 0.1**0.5]),))

@@ -11,7 +11,7 @@ from lissom.bases.spline import SplineBasis
 from lissom.design.blocks import Margin, Product
 from lissom.errors import FormulaError
 from lissom.linalg.dependence import explained_columns
-from lissom.linalg.diagonalise import diagonalise, kronecker, orthogonal_complement
+from lissom.linalg.diagonalise import diagonalise, kronecker, orthogonal_complement, turned_towards
 from lissom.records import Array
 from lissom.terms.smooth_draft import Draft
 from lissom.terms.term import Term
@@ -44,7 +44,8 @@ def _by_values_on_a_grid(margin: Margin, matrix: Array, teacher: Training) -> Ar
 def _curve_coordinates(margin: Margin, sample: Sample) -> tuple[Array, list[Array]]:
     """For "fs": wiggles that are orthogonal, over the data, to the null functions.
 
-    Each null function has a penalty of its own, and the first is the constant.
+    Each null function has a penalty of its own, so their choice matters. In mgcv's fits, all but
+    one are orthogonal to the first basis function.
     """
     basis = margin.basis
     natural, diagonals, _ = diagonalise(basis.penalty_roots, basis.size)
@@ -53,9 +54,8 @@ def _curve_coordinates(margin: Margin, sample: Sample) -> tuple[Array, list[Arra
     values = basis.evaluate(margin.points(sample.columns)) * root_weights[:, None]
     wiggly, null = natural[:, :rank], natural[:, rank:]
     if null.size:
-        constant = np.linalg.lstsq(values @ null, root_weights)[0]
-        null = null @ np.column_stack([constant, orthogonal_complement(constant)])
         null = null @ np.linalg.inv(np.linalg.qr(values @ null, mode="r"))
+        null = null @ turned_towards(values[:, 0] @ values @ null)
         wiggly = wiggly - null @ ((values @ null).T @ (values @ wiggly))
     matrix = np.hstack([wiggly, null])
     roots = [np.pad(root @ wiggly, [(0, 0), (0, null.shape[1])]) for root in basis.penalty_roots]
