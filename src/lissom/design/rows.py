@@ -160,7 +160,8 @@ class MemorySource:
         n_rows = self.n_rows
         budget = _COSTLY_CACHE_BYTES if demands.costly else _CACHE_BYTES
         cached = not self._once and n_rows * demands.row_bytes <= budget
-        most = min(n_rows // demands.chunk_rows, _PARTIAL_SUM_BYTES // demands.sum_bytes, 64)
+        enough = 2 * -(-n_rows // (2 * demands.chunk_rows))
+        most = min(enough, _PARTIAL_SUM_BYTES // demands.sum_bytes, 64)
         worth_threads = n_rows * demands.row_bytes > 3 * 2**20
         n_parts = max(most - most % 2, 2) if worth_threads else 1
         per_part = -(-n_rows // (n_parts * demands.chunk_rows))
