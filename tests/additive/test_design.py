@@ -114,6 +114,14 @@ def test_arrow_inverse(width):
     assert_allclose(inverse.pair_traces(diagonals), diagonals @ dense**2 @ diagonals.T)
 
 
+@pytest.mark.parametrize("basis", ["bs='tp'", "bs='cc'", "bs='ps', m=0", "bs='bs', m=c(5, 2)"])
+def test_a_large_fit_is_centred_on_all_its_rows(basis):
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 0.5, 130_000).round(4)
+    fit = lissom.gam(f"y ~ s(x, {basis})", {"x": x, "y": np.sin(x) + random.normal(size=len(x))})
+    assert_allclose(fit.design({"x": x})[:, 1:].mean(axis=0), 0, atol=1e-12)
+
+
 def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
     random = np.random.default_rng(0)
     data = {"x": random.uniform(size=150_000), "z": random.exponential(size=150_000)}

@@ -111,6 +111,19 @@ class SplineBasis(Basis):
             local *= scales**derivative
         return pieces.starts[piece], local
 
+    def sum_over_sorted(self, ordered: Array) -> Array:
+        """`evaluate(ordered).sum(axis=0)` for x within any period, from each piece's power sums."""
+        pieces, sums = self.pieces, np.zeros(len(self.mapping))
+        for piece, x in enumerate(np.split(ordered, np.searchsorted(ordered, pieces.breaks))):
+            power = distance = x - pieces.origins[piece]
+            moments = [len(x), distance.sum()]
+            for exponent in range(2, self.degree + 1):
+                power = power * distance if exponent > 2 else power
+                moments.append(power @ distance)
+            scaled = moments[: self.degree + 1] * pieces.scales[piece] ** np.arange(self.degree + 1)
+            sums[pieces.starts[piece] :][: self.degree + 1] += scaled @ pieces.table[piece]
+        return sums @ self.mapping
+
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         (starts, local), order = self._covering(x, derivative), self.degree + 1
         columns = starts + np.arange(order)[:, None]

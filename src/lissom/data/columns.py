@@ -77,7 +77,9 @@ class Column:
     def used_levels(self) -> tuple[str, ...]:
         """The levels of a factor that occur, in order."""
         used = np.zeros(len(self.levels) + 1, dtype=bool)
-        used[self.values] = True
+        used[self.values[:4_096]] = True
+        if not used[:-1].all():
+            used[self.values] = True
         return tuple(level for level, occurs in zip(self.levels, used, strict=False) if occurs)
 
     def codes_in(self, levels: tuple[str, ...]) -> Array:

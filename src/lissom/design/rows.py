@@ -57,12 +57,21 @@ class Rows:
         """The intercept's column."""
         return np.ones(len(self)) if self.lag is None else 1 + self.lag.share
 
-    def strided(self, count: int) -> "Rows":
-        """About `count` rows spread over all, but in step with no period that the rows have."""
+    def strided(self, count: int, with_tails: bool = False) -> "Rows":
+        """About `count` rows spread over all, but in step with no period that the rows have.
+
+        `with_tails` adds rows that lie well beyond those, where a fit to them would stray.
+        """
         if len(self) <= 4 * count:
             return self
-        stride = len(self) // count
-        return self.take(np.arange(count) * len(self) // count + _jitter(count) % stride)
+        rows = np.arange(count) * len(self) // count + _jitter(count) % (len(self) // count)
+        sample, tails = self.take(rows), []
+        for key, values in self.columns.items() if with_tails else ():
+            seen = sample.columns[key]
+            if seen.dtype == float and (reach := np.ptp(seen)) > 10 * np.std(seen):
+                low, high = seen.min() - reach / 50, seen.max() + reach / 50
+                tails.append(np.flatnonzero((values < low) | (values > high))[: count // 50])
+        return self.take(np.concatenate([rows, *tails])) if tails else sample
 
     def take(self, rows: Array | slice, cached: bool = False) -> "Rows":
         def pick(columns: Columns) -> Columns:

@@ -66,6 +66,8 @@ def _lowest_safe(setting: Setting, current: Evaluation) -> Array:
     log_sp = current.x[: criterion.n_free]
     edge = np.minimum(log_sp, _plateau(setting))
     furthest = 50 if current.expansion.slope is None else 4
+    if _pending(current) > 100 and not setting.likelihood.family.is_quadratic:
+        furthest = 3  # far from the fit, rows in sparse tails have the wrong weights
     if setting.likelihood.family.is_canonical or not criterion.n_free:
         return np.maximum(edge - furthest, setting.lowest)
     for fall in (furthest, 3, 2, 1, 0.5, 0.2, 0.05):
@@ -204,6 +206,7 @@ def _is_better(reached: Evaluation, current: Evaluation, promised: float) -> boo
     if curvatures[0] != curvatures[1]:  # their values cannot be compared
         return curvatures[1] == "observed"
     doubt = 1e-6 + 1e-13 * abs(current.value) + _pending(current) + _pending(reached)
+    doubt += min(abs(current.drift) + abs(reached.drift), 1)  # only a first-order estimate
     if reached.expansion.slope is None or current.expansion.slope is None:
         doubt += 1 + promised  # the promise itself was only approximate
     return reached.value <= current.value - 0.05 * promised + doubt
@@ -216,6 +219,8 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
     sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.6
     correction, damping, previous, failures = np.zeros((size, size)), 0.0, math.inf, 0
     plentiful = setting.criterion.n_rows > max(1_000 * len(first.hessian.corner), 100_000)
+    if plentiful and sloped:  # errors shrink with the rows, so this keeps the fit's own accuracy
+        tolerance *= min(setting.criterion.n_rows / 100_000, 100)
     for count in range(_MOST_ROUNDS):
         exact = not sloped or current.expansion.slope is not None
         exact |= current.expansion.curvature == "expected" and count > 0

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from lissom.bases.elementary import Indicators
+from lissom.bases.spline import SplineBasis
 from lissom.data.columns import read_column
+from lissom.design.blocks import Product
 from lissom.design.exact_powers import raw_polynomial
 from lissom.design.layout import Layout, wants_compiled
 from lissom.design.rows import Demands, Rows, Source, Sums
 from lissom.errors import DataError, FormulaError, suggestion
 from lissom.formula.algebra import Formula
 from lissom.linalg.dependence import whitener
+from lissom.parallel import map_threads
 from lissom.records import Array
 from lissom.terms.limits import require_memory
 from lissom.terms.model import Model, Predictor
@@ -28,6 +31,7 @@ from lissom.terms.training import Training
 # A random effect with more coefficients than this is handled level by level.
 _MOST_UNGROUPED = 150
 _MOST_WHITENED_LEVELS = 32
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +79,31 @@ class ColumnSums:
         return {"sums": sums}
 
 
-def _column_means(drafts: Sequence[Draft], source: Source, compiled: bool) -> list[list[Array]]:
+def _sorted_means(product: Product, training: Training) -> Array | None:
+    """The means of one spline from its variable's sorted values, where that beats a pass."""
+    (margin, *others), n_rows = product.margins, len(training)
+    basis = margin.basis
+    if others or not isinstance(basis, SplineBasis) or n_rows < 2_000 * len(basis.knots):
+        return None
+    ordered, (low, high) = training.spread(margin.variables[0]).ordered, basis.limits
+    if basis.outside == "periodic" and not low <= ordered[0] <= ordered[-1] <= high:
+        return None
+    return basis.sum_over_sorted(ordered) / n_rows
+
+
+def _column_means(
+    drafts: Sequence[Draft], training: Training, source: Source, compiled: bool
+) -> list[list[Array]]:
     products = [product for draft in drafts for product in draft.centring]
-    if not products:
-        return [[] for _ in drafts]
-    layout = Layout(products, compiled)
-    demands = Demands(layout.row_bytes, 8 * layout.size)
-    means = source.total(ColumnSums(layout), demands)["sums"] / source.n_rows
-    each = iter([means @ layout.from_basis(position) for position in range(len(products))])
+    means: list[Any] = [None] * len(products)
+    if len(training) == source.n_rows > _MANY_ROWS:
+        means = map_threads(lambda product: _sorted_means(product, training), products)
+    if wanting := [position for position, known in enumerate(means) if known is None]:
+        layout = Layout([products[position] for position in wanting], compiled)
+        sums = source.total(ColumnSums(layout), Demands(layout.row_bytes, 8 * layout.size))["sums"]
+        for block, position in enumerate(wanting):
+            means[position] = sums / source.n_rows @ layout.from_basis(block)
+    each = iter(means)
     found = [[next(each) for _ in draft.centring] for draft in drafts]
     pooled: dict[tuple[str, int], list[list[Array]]] = {}
     for draft, own in zip(drafts, found, strict=True):
@@ -156,7 +177,7 @@ def build_model(
     each = zip(specification.smooths, suffixes, strict=True)
     drafts = drafter.drafts([(spec, suffix) for specs, suffix in each for spec in specs])
     widths = sum(product.size for draft in drafts for product in draft.centring)
-    means = _column_means(drafts, source, wants_compiled(source.n_rows, widths))
+    means = _column_means(drafts, training, source, wants_compiled(source.n_rows, widths))
     constrained = iter([constrain(*pair) for pair in zip(drafts, means, strict=True)])
     predictors = []
     specs: dict[str, SmoothSpec] = {}

@@ -213,7 +213,7 @@ class BasisLearner:
                 )
         centres, masses = points, None
         # With many rows, fewer centres keep X'WX in the cache.
-        on_a_line = 48 if len(self.training) > _MANY_ROWS else 128
+        on_a_line = 48 if len(self.training) > 5_000 else 128
         enough = max(on_a_line, 3 * size) if dimension == 1 else max(200, 4 * size)
         many_rows = len(self.training) > _MANY_ROWS and dimension == 1 and count > 250
         if self._given is None and count > enough and (count > _MOST_CENTRES or many_rows):

@@ -38,6 +38,7 @@ class Spread:
     sample: Array
     sample_weights: Array
     mean: float
+    ordered: Array  # all the values that were seen
     ranks: Array | None = None  # of `distinct` among all distinct values, if it lacks some
 
 
@@ -46,12 +47,14 @@ def _spread(values: Array, weights: Array) -> Spread:
     changes = np.append(True, ordered[1:] != ordered[:-1])
     distinct = ordered if changes.all() else ordered[changes]
     if len(values) <= SAMPLE_ROWS:
-        return Spread(distinct, values, weights, float(np.average(values, weights=weights)))
+        return Spread(
+            distinct, values, weights, float(np.average(values, weights=weights)), ordered
+        )
     if len(distinct) <= SAMPLE_ROWS:
         counts = np.diff(np.flatnonzero(changes), append=len(values)).astype(float)
-        return Spread(distinct, distinct, counts, float(ordered.mean()))
+        return Spread(distinct, distinct, counts, float(ordered.mean()), ordered)
     ranks, counts = telling_ranks(len(values), 512)
-    return Spread(distinct, ordered[ranks], counts, float(ordered.mean()))
+    return Spread(distinct, ordered[ranks], counts, float(ordered.mean()), ordered)
 
 
 @dataclass(frozen=True, eq=False)
