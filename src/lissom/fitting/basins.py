@@ -24,6 +24,8 @@ def _profile(current: Evaluation, part: Array, own: Array, log_factors: Array) -
     rise = ((factors - 1) / stretch) @ ((roots * current.gamma[own]) @ vectors) ** 2 / 2
     share = part[own] / current.penalty[own]
     determinants = np.log(stretch / (np.maximum(1 - share, 0) + factors * share)).sum(axis=1) / 2
+    # Where X'WX is indefinite, the approach to a singular expansion only looks like a basin.
+    determinants[(1 - shares + 1e-12 < -factors * shares / 3).any(axis=1)] = np.inf
     if not criterion.has_scale:
         return rise / criterion.inflation + determinants
     spare = criterion.n_rows / criterion.inflation - criterion.n_unpenalised

@@ -212,7 +212,9 @@ def _is_better(reached: Evaluation, current: Evaluation, promised: float) -> boo
     return reached.value <= current.value - 0.05 * promised + doubt
 
 
-def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
+def _rounds(
+    setting: Setting, current: Evaluation, tolerance: float, most_rounds: int = _MOST_ROUNDS
+) -> Optimum:
     """Stops when the next round would gain less log likelihood than `tolerance`."""
     first, size, n_free = current.expansion, len(current.x), setting.criterion.n_free
     searching = n_free + len(first.point.theta) > 0
@@ -221,7 +223,7 @@ def _rounds(setting: Setting, current: Evaluation, tolerance: float) -> Optimum:
     plentiful = setting.criterion.n_rows > max(1_000 * len(first.hessian.corner), 100_000)
     if plentiful and sloped:  # errors shrink with the rows, so this keeps the fit's own accuracy
         tolerance *= min(setting.criterion.n_rows / 100_000, 100)
-    for count in range(_MOST_ROUNDS):
+    for count in range(most_rounds):
         exact = not sloped or current.expansion.slope is not None
         exact |= current.expansion.curvature == "expected" and count > 0
         # Damping would hold a parameter on its plateau, so it does so only just after a failure.
@@ -268,7 +270,10 @@ def _from_lower_basin(found: Optimum, tolerance: float) -> Optimum | None:
     try:
         reached = step_to(setting, expansion, evaluate(setting, expansion, x), False)
         reached = settle(setting, reached, 0.1, False).at_best_scale()
-        other = _rounds(setting, step_to(setting, reached.expansion, reached, True), tolerance)
+        if reached.expansion.curvature != "observed" or reached.value > found.evaluation.value + 10:
+            return None
+        reached = step_to(setting, reached.expansion, reached, True)
+        other = _rounds(setting, reached, tolerance, most_rounds=20)
     except NoProgress:
         return None
     return other if other.converged else None
