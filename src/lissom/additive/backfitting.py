@@ -24,9 +24,10 @@ from lissom.additive.preparation import (
 from lissom.design.rows import MemorySource, Rows
 from lissom.errors import DataError
 from lissom.families import Quantile
-from lissom.fitting.fitter import Optimum, optimise
+from lissom.fitting.fitter import optimise
 from lissom.fitting.likelihood import Point
 from lissom.fitting.null_model import null_deviance
+from lissom.fitting.rounds import Optimum
 from lissom.fitting.shapes import hold_shapes
 from lissom.fitting.solution import Solution
 from lissom.fitting.start import Problem

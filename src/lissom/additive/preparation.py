@@ -14,8 +14,8 @@ from lissom.design.rows import Rows, Source
 from lissom.errors import DataError, listing, require_choice, warn
 from lissom.families import Family
 from lissom.fitting.criteria import METHODS
-from lissom.fitting.fitter import Optimum
 from lissom.fitting.likelihood import Likelihood
+from lissom.fitting.rounds import Optimum
 from lissom.fitting.smoothing import smoothing_of
 from lissom.fitting.solution import Solution, conclude
 from lissom.fitting.start import Problem

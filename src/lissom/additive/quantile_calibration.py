@@ -19,8 +19,9 @@ from lissom.design.rows import MemorySource, Rows, Sums
 from lissom.errors import DataError
 from lissom.families import Family, Gaussian, Quantile
 from lissom.fitting.criteria import Evaluation
-from lissom.fitting.fitter import Optimum, Start, optimise
+from lissom.fitting.fitter import Start, optimise
 from lissom.fitting.likelihood import Point
+from lissom.fitting.rounds import Optimum
 from lissom.fitting.start import Problem
 from lissom.inference.loss_bandwidth import (
     bandwidth_and_density,

@@ -10,8 +10,8 @@ from scipy.linalg import solve_triangular
 
 from lissom.fitting.coefficients import NoProgress, descend, evaluate
 from lissom.fitting.criteria import Evaluation
-from lissom.fitting.fitter import Optimum
 from lissom.fitting.likelihood import Point
+from lissom.fitting.rounds import Optimum
 from lissom.records import Array
 
 # In standard errors: keeps a flat stretch from falling by a rounding error.

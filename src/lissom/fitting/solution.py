@@ -8,9 +8,9 @@ import numpy as np
 
 from lissom.families.base import Family, Normaliser
 from lissom.fitting.criteria import Evaluation
-from lissom.fitting.fitter import Optimum
 from lissom.fitting.likelihood import Point, Totals
 from lissom.fitting.null_model import first_null_pass, null_deviance
+from lissom.fitting.rounds import Optimum
 from lissom.fitting.shapes import hold_shapes
 from lissom.fitting.start import Problem
 from lissom.linalg.arrow import Arrow, ArrowInverse, NotPositiveDefinite
