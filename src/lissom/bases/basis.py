@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from lissom.bases.inputs import read_points, whole
 from lissom.data.table import with_gaps
 from lissom.errors import DataError
+from lissom.linalg.diagonalise import kronecker
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
@@ -68,7 +68,7 @@ class Basis(ABC):
         axes = [e[:-1, None] + h * (1 + nodes) for e, h in zip(self.edges, halves, strict=True)]
         points = np.column_stack([grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")])
         each: list[Array] = [(half * weights).ravel() for half in halves]
-        return points[:, 0] if len(axes) == 1 else points, reduce(np.kron, each)
+        return points[:, 0] if len(axes) == 1 else points, kronecker(each)
 
     def roughness(self, derivative: int = 2) -> Array:
         """Ω with β'Ωβ = ∫ f⁽ᵈ⁾² over the range, summed over the variables. Jumps do not count."""

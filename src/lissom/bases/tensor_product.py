@@ -10,6 +10,7 @@ import numpy as np
 from lissom.bases.basis import Basis
 from lissom.bases.inputs import require_size
 from lissom.errors import DataError
+from lissom.linalg.diagonalise import kronecker
 from lissom.records import Array, record
 
 
@@ -40,7 +41,7 @@ class TensorBasis(Basis):
         """Each margin's penalties, applied to its coefficients for every function of the others."""
         identities = [np.eye(margin.size) for margin in self.margins]
         return tuple(
-            reduce(np.kron, [*identities[:j], penalty, *identities[j + 1 :]])
+            kronecker([*identities[:j], penalty, *identities[j + 1 :]])
             for j, margin in enumerate(self.margins)
             for penalty in margin.penalties
         )
@@ -59,7 +60,7 @@ class TensorBasis(Basis):
     def roughness(self, derivative: int = 2) -> Array:
         sizes = [margin.roughness(0) for margin in self.margins]
         each = [
-            reduce(np.kron, [*sizes[:j], margin.roughness(derivative), *sizes[j + 1 :]])
+            kronecker([*sizes[:j], margin.roughness(derivative), *sizes[j + 1 :]])
             for j, margin in enumerate(self.margins)
         ]
         return np.sum(each, axis=0) if derivative else each[0]

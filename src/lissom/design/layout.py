@@ -45,7 +45,7 @@ class Layout:
             for position, block in enumerate(blocks)
             if unity and isinstance(block, Product) and not block.margins
         }
-        self.dense = [p for p in range(len(blocks)) if p not in self.sparse | self.borrowed]
+        self.dense = sorted(set(range(len(blocks))) - self.sparse.keys() - self.borrowed.keys())
         self.places: dict[int, slice] = {}
         end = 0
         for position in self.dense:

@@ -50,8 +50,4 @@ def turned_towards(vector: Array) -> Array:
 
 def orthogonal_complement(vector: Array) -> Array:
     """Z (k, k - 1) with vector @ Z = 0, by one Householder reflection as in a QR factorisation."""
-    reflector = vector.copy()
-    reflector[0] += np.copysign(np.linalg.norm(vector), vector[0])
-    squared = reflector @ reflector
-    identity = np.eye(len(vector))[:, 1:]
-    return identity - np.outer(reflector, 2 * reflector[1:] / squared) if squared else identity
+    return turned_towards(vector)[:, 1:]

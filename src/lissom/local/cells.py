@@ -9,12 +9,13 @@ the result then agrees with exact fits; otherwise they are exact themselves.
 import dataclasses
 import itertools
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial, reduce
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from lissom.linalg.diagonalise import kronecker
 from lissom.local.lattice import Lattice
 from lissom.local.problem import Problem
 from lissom.local.routes import fit_exactly, typical_neighbors
@@ -269,4 +270,4 @@ def _tails(series: Array, tolerance: Array) -> Array:
 def _basis_at_nodes(n_columns: int) -> Array:
     """For all covariates but one."""
     line: Any = np.linalg.inv(_layout(n_columns)[2])
-    return reduce(np.kron, [line] * (n_columns - 1))
+    return kronecker([line] * (n_columns - 1))
