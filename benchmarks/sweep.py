@@ -11,6 +11,7 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -39,8 +40,9 @@ def one_round(subject, data, folder):
         seconds[name] = time.perf_counter() - start
         return result
 
-    fit = clock("fit", lambda: subject.fit(data))
-    fit, new = getattr(fit, "best", fit), data[list(subject.columns)]
+    new = data[list(subject.columns)]
+    fit = clock("fit", lambda: subject.fit(data, new))
+    fit = getattr(fit, "best", fit)
     clock("predict", lambda: (fit.pdf if subject.target is None else fit.predict)(new))
     if hasattr(fit, "interval"):
         clock("interval", lambda: fit.interval(new))
@@ -74,12 +76,15 @@ def command_seconds(subject, data, folder):
     }
 
 
-def peer_seconds(subject, data):
+def peer_ratio(subject, data):
+    """The peer's time over ours, both by the rule of the other benchmarks."""
+    x = data[list(subject.columns)]
+    ours = timed(lambda: subject.also(subject.fit(data, x), x), warm_up=False)[0]
     if callable(subject.peer):
-        return timed(lambda: subject.peer(data), warm_up=len(data) < 10**5)[0]
+        return timed(lambda: subject.peer(data, x), warm_up=len(data) < 10**5)[0] / ours
     frame = data if isinstance(data, pd.DataFrame) else data.to_pandas()
     code = f"library(splines); library(mgcv); timed(function() {subject.peer})$seconds"
-    return run_r(code, d=frame.drop(columns="label", errors="ignore"))
+    return run_r(code, d=frame.drop(columns="label", errors="ignore")) / ours
 
 
 def measure(subjects, sizes, with_peers, folder):
@@ -95,10 +100,10 @@ def measure(subjects, sizes, with_peers, folder):
             for name, value in seconds.items():
                 times[subject.name, name][n] = value
             if with_peers and subject.peer and n <= subject.peer_up_to and n != SIZES[2]:
-                ours = seconds["fit"] + seconds["predict"] * subject.peer_predicts
-                ratios[subject.name, subject.peer_name][n] = peer_seconds(subject, data) / ours
+                ratios[subject.name, subject.peer_name][n] = peer_ratio(subject, data)
             if n == sizes[-1]:
-                memory[subject.name, "fit"] = peak_megabytes(lambda s=subject, d=data: s.fit(d))
+                fit = partial(subject.fit, data, data[list(subject.columns)])
+                memory[subject.name, "fit"] = peak_megabytes(fit)
             print(f"{subject.name}, {n:,} rows: {seconds_text(seconds['fit'])}", file=sys.stderr)
     return times, ratios, memory
 

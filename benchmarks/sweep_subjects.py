@@ -51,7 +51,8 @@ def in_float32(data):
 class Subject:
     """A peer is R code on `d` or a function of the data, that does what `fit` does.
 
-    With `peer_predicts`, it also predicts at the rows, and is held against fit and predict.
+    Where the peer gives more than a fit, `also` gets the same from ours and the covariates.
+    Python functions take the table, and its `columns` as a table of their own.
     """
 
     name: str
@@ -60,7 +61,7 @@ class Subject:
     peer: str | Callable | None = None
     peer_name: str = ""
     peer_up_to: float = np.inf
-    peer_predicts: bool = False
+    also: Callable = lambda fit, x: None
     estimator: Callable | None = None
     target: str | None = "y"
     command: tuple[str, ...] = ()
@@ -77,7 +78,7 @@ def additive(name, formula, columns, family="gaussian", weights=None, **more):
     )
     return Subject(
         f"gam, {name}",
-        lambda data: lissom.gam(formula, data, family=family, weights=weights),
+        lambda data, _: lissom.gam(formula, data, family=family, weights=weights),
         tuple(columns),
         peer,
         "mgcv",
@@ -88,8 +89,8 @@ def additive(name, formula, columns, family="gaussian", weights=None, **more):
 def smoother(name, columns, target="y", **more):
     function, arguments = getattr(lissom, name.partition(",")[0]), more.pop("arguments", {})
 
-    def fit(data):
-        return function(data[list(columns)], *([data[target]] if target else []), **arguments)
+    def fit(data, x):
+        return function(x, *([data[target]] if target else []), **arguments)
 
     return Subject(name, fit, columns, target=target, **more)
 
@@ -97,27 +98,22 @@ def smoother(name, columns, target="y", **more):
 def selecting(name, formula, **more):
     function, arguments = getattr(lissom, name), more.pop("arguments", {})
     columns = ("skewed", "tied", "u", "v", "text")
-    return Subject(name, lambda data: function(formula, data, **arguments), columns, **more)
+    return Subject(name, lambda data, _: function(formula, data, **arguments), columns, **more)
 
 
-def nearest(columns):
-    def peer(data):
-        x = data[columns].to_numpy()
-        return KNeighborsRegressor(15, n_jobs=2).fit(x, data.y).predict(x)
-
-    return {
-        "peer": peer,
-        "peer_name": "scikit-learn",
-        "peer_predicts": True,
-        "arguments": {"k": 15},
-    }
+def predicted(fit, x):
+    return fit.predict(x)
 
 
-def gaussian_bayes(data):
-    x = data[["skewed", "tied", "u", "v"]].to_numpy()
-    return GaussianNB().fit(x, data.label).predict(x)
+def nearest(data, x):
+    return KNeighborsRegressor(15, n_jobs=2).fit(x := x.to_numpy(), data.y).predict(x)
 
 
+def gaussian_bayes(data, x):
+    return GaussianNB().fit(x := x.to_numpy(), data.label).predict(x)
+
+
+NEAREST = {"peer": nearest, "peer_name": "scikit-learn", "also": predicted, "arguments": {"k": 15}}
 PLAIN = "y ~ s(skewed) + s(tied) + s(u) + text"
 USED = ("skewed", "tied", "u", "text")
 FIXED = "y ~ ns(skewed, 4) + poly(tied, 3) + u + v + text"
@@ -145,7 +141,7 @@ SUBJECTS = [
               peer_name="`step`"),
     selecting("best_subset", FIXED),
     selecting("tune", "y ~ ns(skewed, {df}) + u", arguments={"df": range(1, 6)}),
-    Subject("gam, lo()", lambda d: lissom.gam("y ~ lo(skewed) + lo(u) + text", d), USED,
+    Subject("gam, lo()", lambda d, _: lissom.gam("y ~ lo(skewed) + lo(u) + text", d), USED,
             "{lo <- gam::lo; gam::gam(y ~ lo(skewed) + lo(u) + text, data = d)}",
             "R's gam", 20_000),
     smoother("smoothing_spline", ("skewed",), peer="smooth.spline(d$skewed, d$y)",
@@ -153,23 +149,24 @@ SUBJECTS = [
              command=("smooth", "--x", "skewed", "--y", "y")),
     smoother("thin_plate", ("u", "v"), estimator=adapters.ThinPlateRegressor, peer_name="fields",
              peer="fields::Tps(cbind(d$u, d$v), d$y, scale.type = 'unscaled')", peer_up_to=200),
-    smoother("loess, one covariate", ("skewed",), arguments={"span": 0.3}, peer_predicts=True,
+    smoother("loess, one covariate", ("skewed",), arguments={"span": 0.3}, also=predicted,
              peer="loess(y ~ skewed, d, span = 0.3, statistics = 'none')", peer_name="`loess`",
              estimator=lambda: adapters.LoessRegressor(span=0.3)),
-    smoother("loess, two covariates", ("u", "v"), arguments={"span": 0.3}, peer_predicts=True,
+    smoother("loess, two covariates", ("u", "v"), arguments={"span": 0.3}, also=predicted,
              peer="loess(y ~ u + v, d, span = 0.3, statistics = 'none')", peer_name="`loess`"),
     smoother("loess, span chosen", ("tied",),
              command=("smooth", "--x", "tied", "--y", "y", "--method", "loess")),
     smoother("kernel_regression", ("skewed",), estimator=adapters.KernelRegressor),
-    smoother("knn, one covariate", ("skewed",), **nearest(["skewed"]),
+    smoother("knn, one covariate", ("skewed",), **NEAREST,
              estimator=lambda: adapters.KNNRegressor(k=15)),
-    smoother("knn, two covariates", ("u", "v"), **nearest(["u", "v"])),
+    smoother("knn, two covariates", ("u", "v"), **NEAREST),
     smoother("kde, one column", ("skewed",), None, peer="density(d$skewed, bw = 'SJ')",
-             peer_name="`density`", estimator=adapters.KernelDensity,
+             peer_name="`density`", also=lambda fit, _: fit.grid(512),
+             estimator=adapters.KernelDensity,
              command=("density", "--x", "skewed")),
     smoother("kde, two columns", ("u", "v"), None),
     smoother("kde_classifier", ("u", "v"), "label", estimator=adapters.KDEClassifier),
     smoother("naive_bayes", ("skewed", "tied", "u", "v"), "label", peer=gaussian_bayes,
-             peer_name="`GaussianNB`", peer_predicts=True, estimator=adapters.NaiveBayesClassifier,
+             peer_name="`GaussianNB`", also=predicted, estimator=adapters.NaiveBayesClassifier,
              command=("classify", "--y", "label", "--x", "skewed,tied,u,v")),
 ]  # fmt: skip
