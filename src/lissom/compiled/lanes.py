@@ -1,7 +1,8 @@
-"""Eight doubles that kernels treat as one number, so that each operation is a vector instruction.
+"""A few doubles that kernels treat as one number, so that each operation is a vector instruction.
 
-The compiler cannot find this form by itself where a loop carries state, or calls the logarithm.
-`+ - * /` work between lanes, and between lanes and floats. LLVM splits the vectors to suit the CPU.
+The compiler cannot find this form by itself in straight code, or where a loop carries state or
+calls the logarithm. Lanes are eight wide, or four in a *quad*. `+ - * /` work between lanes of one
+width, and between lanes and floats. LLVM splits the vectors to suit the CPU.
 """
 
 import operator
@@ -22,34 +23,45 @@ _BITS_OF_TWO_TO_52 = 0x433 << 52
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(name=f"Lanes{width}")
+        self.vector = ir.VectorType(ir.DoubleType(), width)
 
 
-_LANES = Lanes()
+_LANES, _QUAD = Lanes(WIDTH), Lanes(4)
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _DOUBLES)
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, kind.vector)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    if value.type == _DOUBLES:
+def _picked(builder: Any, vector: Any, positions: list[int]) -> Any:
+    mask = ir.VectorType(ir.IntType(32), len(positions))(positions)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _spread(builder: Any, value: Any, kind: Lanes) -> Any:
+    if value.type == kind.vector:
         return value
-    first = builder.insert_element(_DOUBLES(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    first = builder.insert_element(kind.vector(None), value, ir.IntType(32)(0))
+    return _picked(builder, first, [0] * kind.vector.count)
 
 
 def _define(operation: Any, instruction: str) -> None:
-    pairs = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
+    results = {
+        pair: kind
+        for kind in (_LANES, _QUAD)
+        for pair in [(kind, kind), (kind, types.float64), (types.float64, kind)]
+    }
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, instruction)(*(_spread(builder, value) for value in values))
+        vectors = (_spread(builder, value, signature.return_type) for value in values)
+        return getattr(builder, instruction)(*vectors)
 
-    type_callable(operation)(lambda context: lambda a, b: _LANES if (a, b) in pairs else None)
-    for pair in pairs:
+    type_callable(operation)(lambda context: lambda a, b: results.get((a, b)))
+    for pair in results:
         lower_builtin(operation, *pair)(lower)
 
 
@@ -59,42 +71,98 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.bitcast(builder.gep(array.data, [values[1]]), _DOUBLES.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [values[1]]), vector.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = _address(context, builder, signature, values, signature.return_type.vector)
+    return builder.load(address, align=8)
 
 
 @intrinsic
 def filled(typing: Any, value: Any) -> Any:
     """The same float in every lane."""
-    return _LANES(types.float64), lambda _, builder, __, values: _spread(builder, values[0])
+    return _LANES(types.float64), lambda _, builder, __, values: _spread(builder, *values, _LANES)
+
+
+@intrinsic
+def quad(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _QUAD.vector(None)
+        for position, value in enumerate(values):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(position))
+        return vector
+
+    return _QUAD(*[types.float64] * 4), lower
 
 
 @intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
     """`array.flat[start : start + WIDTH]` of a contiguous array, unchecked."""
+    return _LANES(array, types.intp), _load
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=8)
 
-    return _LANES(array, types.intp), lower
+@intrinsic
+def load_quad(typing: Any, array: Any, start: Any) -> Any:
+    return _QUAD(array, types.intp), _load
 
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
-    """The inverse of `load`."""
+    """The inverse of `load` or `load_quad`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=8)
+        address = _address(context, builder, signature, values, values[2].type)
+        builder.store(values[2], address, align=8)
 
-    return types.void(array, types.intp, _LANES), lower
+    return types.void(array, types.intp, lanes), lower
+
+
+@intrinsic
+def add_at(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """As `store`, but adds to what is there."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, values[2].type)
+        builder.store(builder.fadd(builder.load(address, align=8), values[2]), address, align=8)
+
+    return types.void(array, types.intp, lanes), lower
 
 
 @intrinsic
 def lane(typing: Any, lanes: Any, position: Any) -> Any:
     """One lane as a float."""
-    signature = types.float64(_LANES, types.intp)
+    signature = types.float64(lanes, types.intp)
     return signature, lambda _, builder, __, values: builder.extract_element(*values)
+
+
+@intrinsic
+def lane_sum(typing: Any, lanes: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while half := vector.type.count // 2:
+            halves = (_picked(builder, vector, [*range(low, low + half)]) for low in (0, half))
+            vector = builder.fadd(*halves)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(lanes), lower
+
+
+@intrinsic
+def outer(typing: Any, left: Any, right: Any) -> Any:
+    """The outer product of two quads: its first two rows, and its last two."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        twice = _picked(builder, values[1], [0, 1, 2, 3] * 2)
+        halves = [
+            builder.fmul(_picked(builder, values[0], [row] * 4 + [row + 1] * 4), twice)
+            for row in (0, 2)
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_LANES, 2)(_QUAD, _QUAD), lower
 
 
 @intrinsic

@@ -6,8 +6,8 @@ width. Whatever a run indexes as columns has three spare ones at its end.
 
 import numpy as np
 
-from lissom.compiled.jit import kernel
-from lissom.compiled.quads import add_scaled, dot, load, scaled, store
+from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.lanes import add_at, lane_sum, load_quad, outer, quad, store
 from lissom.records import Array
 
 # Rows at a time, where a kernel goes over the same rows again and again.
@@ -51,9 +51,9 @@ def fill_spline(
         for i in range(len(points)):
             piece = np.uint32(pieces[i])
             u, at = (points[i] - origins[piece]) * scales[piece], 16 * np.intp(piece)
-            quad = add_scaled(load(table, at + 8), u, load(table, at + 12))
-            quad = add_scaled(load(table, at + 4), u, quad)
-            store(values, 4 * (low + i), add_scaled(load(table, at), u, quad))
+            upper = load_quad(table, at + 8) + u * load_quad(table, at + 12)
+            upper = load_quad(table, at + 4) + u * upper
+            store(values, 4 * (low + i), load_quad(table, at) + u * upper)
             pieces[i] = firsts[piece] + offset
 
 
@@ -62,7 +62,7 @@ def fill_levels(codes: Array, n_levels: int, offset: int, starts: Array, values:
     """An indicator; all zeros for a code past the last level."""
     for i in range(len(codes)):
         starts[i] = min(codes[i], n_levels - 1) + offset
-        store(values, 4 * i, (np.float64(codes[i] < n_levels), 0.0, 0.0, 0.0))
+        store(values, 4 * i, quad(np.float64(codes[i] < n_levels), 0.0, 0.0, 0.0))
 
 
 @kernel
@@ -79,39 +79,69 @@ def fill_product(
     """One entry of the outer run times the inner run: a run of their Kronecker product."""
     for i in range(len(starts)):
         starts[i] = (outer_starts[i] + entry) * stride + inner_starts[i]
-        store(values, 4 * i, scaled(outer_values[i, entry], load(inner_values, 4 * i)))
+        store(values, 4 * i, outer_values[i, entry] * load_quad(inner_values, 4 * i))
+
+
+@inlined
+def _zeros_on_a_cache_line(size: int) -> Array:
+    padded = np.zeros(size + 8)
+    return padded[-np.intp(padded.ctypes.data) % 64 // 8 :]
+
+
+@kernel
+def _extent(starts: Array) -> tuple[int, int]:
+    """A run's lowest start, and how many starts lie from there to its highest."""
+    lowest = highest = starts[0]
+    for i in range(len(starts)):
+        lowest, highest = min(lowest, starts[i]), max(highest, starts[i])
+    return int(lowest), int(highest - lowest + 1)
 
 
 @kernel
 def add_times(starts: Array, values: Array, beta: Array, out: Array) -> None:
     """out += X β"""
-    for run in range(len(starts)):
+    used = len(beta)  # a fit starts from an intercept alone, which leaves most runs out
+    while used and beta[used - 1] == 0:
+        used -= 1
+    for run in range(len(starts) if len(out) else 0):
         firsts, entries = starts[run], values[run]
-        for i in range(len(out)):
-            out[i] += dot(load(entries, 4 * i), load(beta, firsts[i]))
+        if firsts[0] < used or _extent(firsts)[0] < used:
+            for i in range(len(out)):
+                out[i] += lane_sum(load_quad(entries, 4 * i) * load_quad(beta, firsts[i]))
 
 
 @kernel
 def add_transposed_times(starts: Array, values: Array, v: Array, out: Array) -> None:
-    """out += X'v"""
-    n_rows = len(v)
-    for i in range(n_rows):
-        for run in range(len(starts)):
-            at = starts[run, i]
-            store(out, at, add_scaled(load(out, at), v[i], load(values, 4 * (run * n_rows + i))))
+    """out += X'v
+
+    A sum waits for the last one at its place, and far longer if the two overlap in part. So where
+    the rows are many, each start first has four quads of its own, which the rows take in turn.
+    """
+    apart = 64 * len(out) < len(v)
+    sums = _zeros_on_a_cache_line(16 * len(out)) if apart else out
+    stride, turns = (16, 3) if apart else (1, 0)
+    for run in range(len(starts)):
+        firsts, entries = starts[run], values[run]
+        for i in range(len(v)):
+            add_at(sums, stride * firsts[i] + 4 * (i & turns), v[i] * load_quad(entries, 4 * i))
+    for slot in range(4 * (len(out) - 3) if apart else 0):
+        add_at(out, slot >> 2, load_quad(sums, 4 * slot))
 
 
 @kernel
-def _ranges(starts: Array) -> Array:
-    """For each run: its lowest start, and how many starts lie from there to its highest."""
-    ranges = np.empty((len(starts), 2), np.intp)
-    for run in range(len(starts)):
-        own = starts[run]
-        lowest = highest = own[0]
-        for i in range(len(own)):
-            lowest, highest = min(lowest, own[i]), max(highest, own[i])
-        ranges[run, 0], ranges[run, 1] = lowest, highest - lowest + 1
-    return ranges
+def _add_products(
+    places: Array, left: Array, width: int, right: Array, w: Array, sums: Array
+) -> None:
+    """Each row's weighted products of two runs, side by side from its place on."""
+    if width == 1:
+        for i in range(len(w)):
+            add_at(sums, places[i], w[i] * left[i, 0] * load_quad(right, 4 * i))
+        return
+    for i in range(len(w)):
+        at = np.intp(places[i])
+        upper, lower = outer(load_quad(left, 4 * i), w[i] * load_quad(right, 4 * i))
+        add_at(sums, at, upper)
+        add_at(sums, at + 8, lower)
 
 
 @kernel
@@ -128,36 +158,40 @@ def add_cross(
 ) -> None:
     """out += share · A_r' W B_s for each pair (r, s) of a run of A and a run of B.
 
-    Quads that overlap in part stall the processor. So a pair that is small beside the rows is first
-    summed in a table that has a place of its own for the quad at each row and start.
+    A pair that is small beside the rows is first summed in a table, where a row's sixteen products
+    lie side by side. If the table is smaller still, no two starts share any of those places.
     """
-    line, whole = out.shape[1], out.reshape(-1)
-    ranges, other_ranges = _ranges(starts), _ranges(other_starts)
+    line, places = out.shape[1], np.empty(len(w), np.uint32)
+    extents = [_extent(starts[run]) for run in range(len(starts))]
+    other_extents = [_extent(other_starts[run]) for run in range(len(other_starts))]
     for pair in range(len(pairs)):
         r, s, share, width = pairs[pair, 0], pairs[pair, 1], shares[pair], widths[pairs[pair, 0]]
-        top, height = ranges[r, 0], ranges[r, 1] + width - 1
-        first, breadth = other_ranges[s, 0], other_ranges[s, 1]
-        apart = 16 * height * breadth < len(w) * width
-        sums = np.zeros(4 * height * breadth) if apart else whole
-        down, across = (4, 4 * height) if apart else (line, 1)
-        origin = top * down + first * across if apart else 0
-        third, fourth = down * min(width - 1, 2), down * (width - 1)  # past the width: zeros
         rows, left, columns, right = starts[r], values[r], other_starts[s], other_values[s]
+        (top, height), (first, breadth) = extents[r], other_extents[s]
+        # A run with itself meets only on the diagonal, so the table's columns are free for turns.
+        diagonal = rows.ctypes.data == columns.ctypes.data
+        breadth = 4 if diagonal else breadth
+        if 4 * height * breadth > len(w):
+            for i in range(len(w)):
+                weighted = share * w[i] * load_quad(right, 4 * i)
+                for entry in range(width):
+                    add_at(out, (rows[i] + entry) * line + columns[i], left[i, entry] * weighted)
+            continue
+        own = diagonal or (width > 1 and 32 * height * breadth < len(w))
+        down = 16 if own else 4
+        across = down * height + 12 * (not own)
         for i in range(len(w)):
-            quad = scaled(share * w[i], load(right, 4 * i))
-            at = rows[i] * down + columns[i] * across - origin
-            entries = load(left, 4 * i)
-            store(sums, at, add_scaled(load(sums, at), entries[0], quad))
-            if width > 1:
-                store(sums, at + down, add_scaled(load(sums, at + down), entries[1], quad))
-                store(sums, at + third, add_scaled(load(sums, at + third), entries[2], quad))
-                store(sums, at + fourth, add_scaled(load(sums, at + fourth), entries[3], quad))
-        for column in range(breadth if apart else 0):
-            for row in range(height):
-                at = (top + row) * line + first + column
-                store(
-                    out, at, add_scaled(load(out, at), 1.0, load(sums, 4 * (column * height + row)))
-                )
+            places[i] = (rows[i] - top) * down + (
+                i & 3 if diagonal else columns[i] - first
+            ) * across
+        sums = _zeros_on_a_cache_line(across * breadth)
+        _add_products(places, left, width, right, w, sums)
+        for column in range(breadth):
+            for entry in range(width if own else 1):
+                corner = (top + entry) * line + first + (0 if diagonal else column)
+                for row in range(height if own else height + width - 1):
+                    found = load_quad(sums, column * across + row * down + 4 * entry)
+                    add_at(out, corner + row * (line + diagonal), share * found)
 
 
 @kernel
@@ -185,12 +219,12 @@ def add_quadratic(
             fourth = line * (widths[r] - 1)
             for i in range(len(sums)):
                 at = rows[i] * line + columns[i]
-                quad = scaled(left[i, 0], load(middle, at))
+                row = left[i, 0] * load_quad(middle, at)
                 if wide:
-                    quad = add_scaled(quad, left[i, 1], load(middle, at + line))
-                    quad = add_scaled(quad, left[i, 2], load(middle, at + third))
-                    quad = add_scaled(quad, left[i, 3], load(middle, at + fourth))
-                sums[i] += share * dot(quad, load(right, 4 * i))
+                    row = row + left[i, 1] * load_quad(middle, at + line)
+                    row = row + left[i, 2] * load_quad(middle, at + third)
+                    row = row + left[i, 3] * load_quad(middle, at + fourth)
+                sums[i] += share * lane_sum(row * load_quad(right, 4 * i))
 
 
 @kernel
@@ -204,8 +238,7 @@ def add_cross_dense(
             for entry in range(widths[run]):
                 factor, at = w[i] * values[run, i, entry], (starts[run, i] + entry) * line
                 for j in range(0, size, 4):
-                    total = add_scaled(load(out, at + j), factor, load(dense, i * size + j))
-                    store(out, at + j, total)
+                    add_at(out, at + j, factor * load_quad(dense, i * size + j))
 
 
 @kernel
@@ -219,5 +252,4 @@ def add_times_matrix(
             for entry in range(widths[run]):
                 factor, at = values[run, i, entry], (starts[run, i] + entry) * line
                 for j in range(0, size, 4):
-                    total = add_scaled(load(out, i * size + j), factor, load(matrix, at + j))
-                    store(out, i * size + j, total)
+                    add_at(out, i * size + j, factor * load_quad(matrix, at + j))

@@ -27,7 +27,11 @@ class Runs(NamedTuple):
     @classmethod
     def empty(cls, widths: Array, n_rows: int) -> "Runs":
         shape = (len(widths), n_rows)
-        return cls(np.empty(shape, dtype=np.int32), np.empty((*shape, 4)), widths)
+        # No quad may straddle two cache lines.
+        padded = np.empty(4 * len(widths) * n_rows + 4)
+        skipped = -padded.__array_interface__["data"][0] % 32 // 8
+        values = padded[skipped : skipped - 4].reshape(*shape, 4)
+        return cls(np.empty(shape, dtype=np.int32), values, widths)
 
 
 @cache

@@ -14,7 +14,7 @@ from lissom.records import Array
 
 Sums: TypeAlias = dict[Any, Any]
 
-_CHUNK_ROWS = 65_536
+_CHUNK_ROWS = 32_768
 _CHUNK_BYTES = 12 * 2**20
 _CACHE_BYTES = 48 * 2**20
 _COSTLY_CACHE_BYTES = 2 * 2**30
