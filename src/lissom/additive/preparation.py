@@ -91,11 +91,12 @@ def pose(built: Built, family: Family, source: Source, rows: Rows, settings: Set
     constants = {p.predictor: p.gamma.start for p in model.placed if not p.term.variables}
     intercepts = tuple(constants.get(k) for k in range(family.n_predictors))
     # Where rows are streamed, a better start from a larger sample saves whole passes.
-    sample = (
-        rows
-        if source.n_rows > 10 * len(rows)
-        else rows.strided(SAMPLE_ROWS, not family.is_quadratic)
-    )
+    if source.n_rows > 10 * len(rows):
+        sample = rows
+    elif family.is_quadratic:  # it needs no start, only the response's size
+        sample = rows.strided(SAMPLE_ROWS // 8)
+    else:
+        sample = rows.strided(SAMPLE_ROWS, with_tails=True)
     smoothing = smoothing_of(built, settings.sp)
     return Problem(
         likelihood,

@@ -1,5 +1,7 @@
 """Cubic splines whose coefficients are their values at the knots (Wood 2017, section 5.3)."""
 
+from functools import cache
+
 import numpy as np
 
 from lissom.bases.basis import full_rank_root
@@ -16,14 +18,20 @@ def spread_knots(distinct: Array, count: int) -> Array:
     return knots
 
 
+@cache
+def _cosine_steps(count: int) -> Array:
+    return (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+
+
 def telling_ranks(total: int, count: int) -> tuple[Array, Array]:
     """Up to `count` ranks among `total`, and how many each stands for.
 
     They crowd towards both ends, where sparse values weigh most on a smooth basis.
     """
-    places = (1 - np.cos(np.linspace(0, np.pi, count))) / 2 * (total - 1)
-    ranks = np.unique(np.round(places)).astype(int)
-    return ranks, np.diff((ranks[1:] + ranks[:-1]) / 2, prepend=-0.5, append=total - 0.5)
+    ranks = (_cosine_steps(count) * (total - 1)).round().astype(int)
+    ranks = ranks[np.concatenate([[True], ranks[1:] > ranks[:-1]])]
+    edges = np.concatenate([[-1], ranks[1:] + ranks[:-1], [2 * total - 1]]) / 2
+    return ranks, edges[1:] - edges[:-1]
 
 
 def cubic_from_derivatives(
@@ -33,11 +41,10 @@ def cubic_from_derivatives(
 
     The B-spline coefficients come from de Boor and Fix's formula, which divides by no gap.
     """
-    gaps = np.diff(knots)[:, None]
-    nothing = np.zeros((1, 1))
-    before, after = np.vstack([nothing, gaps]), np.vstack([gaps, nothing])
+    padded = np.concatenate([[0], knots[1:] - knots[:-1], [0]])[:, None]
+    before, gaps, after = padded[:-1], padded[1:-1], padded[1:]
     inner = values + slopes * (after - before) / 3 - curvatures * before * after / 6
-    mapping = np.vstack([values[0], inner, values[-1]])
+    mapping = np.concatenate([values[:1], inner, values[-1:]])
     left, right = curvatures[:-1], curvatures[1:]
     root = np.vstack([np.sqrt(gaps / 4) * (left + right), np.sqrt(gaps / 12) * (left - right)])
     rank = values.shape[1] - (1 if outside == "periodic" else 2)

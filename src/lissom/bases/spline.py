@@ -1,6 +1,7 @@
 """Any basis of piecewise polynomials in one variable, held as combinations of B-splines."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,18 +31,17 @@ class Pieces(NamedTuple):
 
 def _bspline_table(knots: Array, degree: int, spans: Array) -> Array:
     """The Cox-de Boor recursion on polynomial coefficients, for intervals that begin at `spans`."""
-    left, width = knots[spans, None], (knots[spans + 1] - knots[spans])[:, None]
-    table = np.zeros((len(spans), degree + 1, degree + 1))
-    table[:, 0, 0] = 1
+    near = knots[spans + np.arange(1 - degree, degree + 1)[:, None]] - knots[spans]
+    table = np.zeros((degree + 1, degree + 1, len(spans)))
+    table[0, 0] = 1
     for order in range(1, degree + 1):
-        first = spans[:, None] + np.arange(1 - order, 1)
-        low, high = knots[first], knots[first + order]
-        lower = table[:, :, :order].copy()
-        rising = lower * ((left - low) / (high - low))[:, None]
-        rising[:, 1:] += lower[:, :-1] * (width / (high - low))[:, None]
-        table[:, :, :order] -= rising
-        table[:, :, 1 : order + 1] += rising
-    return table
+        low = near[degree - order : degree]
+        lower = table[:, :order] / (near[degree : degree + order] - low)
+        rising = lower * -low
+        rising[1:] += lower[:-1] * near[degree]
+        table[:, :order] -= rising
+        table[:, 1 : order + 1] += rising
+    return table.transpose(2, 0, 1)
 
 
 @record
@@ -78,9 +78,11 @@ class SplineBasis(Basis):
     @cached_property
     def pieces(self) -> Pieces:
         knots, degree = self.knots, self.degree
-        spans = degree + np.flatnonzero(np.diff(knots[degree : len(knots) - degree]))
-        breaks = np.append(knots[spans], np.nextafter(self.limits[1], np.inf))
-        spans = spans[[0, *range(len(spans)), -1]]
+        inner = knots[degree : len(knots) - degree]
+        spans = degree + (inner[1:] > inner[:-1]).nonzero()[0]
+        spans = np.concatenate([spans[:1], spans, spans[-1:]])
+        breaks = knots[spans[1:]]
+        breaks[-1] = math.nextafter(self.limits[1], math.inf)
         table = _bspline_table(knots, degree, spans)
         origins, scales = knots[spans], 1 / (knots[spans + 1] - knots[spans])
         if self.outside == "linear" and degree > 1:
@@ -88,6 +90,12 @@ class SplineBasis(Basis):
             table[-1, :2] = table[-1].sum(axis=0), np.arange(degree + 1) @ table[-1]
             table[[0, -1], 2:] = 0
         return Pieces(breaks, origins, scales, (spans - degree).astype(np.int32), table)
+
+    def combined(self, mapping: Array, penalty_roots: tuple[Array, ...]) -> "SplineBasis":
+        """Other functions of the same B-splines."""
+        other = replace(self, mapping=mapping, penalty_roots=penalty_roots)
+        other.__dict__["pieces"] = self.pieces
+        return other
 
     def wrapped(self, x: Array) -> Array:
         """x moved into the range by whole periods, if the basis is periodic."""
@@ -103,26 +111,26 @@ class SplineBasis(Basis):
         piece = np.searchsorted(pieces.breaks, x, side="right")
         scales = pieces.scales[piece]
         u = (x - pieces.origins[piece]) * scales
-        local = np.zeros((order, len(x)))
-        for power in range(self.degree, derivative - 1, -1):
+        local, table = np.zeros((order, len(x))), pieces.table.transpose(1, 2, 0)
+        if derivative:
+            table = table * np.array([[[math.perm(power, derivative)]] for power in range(order)])
+        for coefficients in table[derivative:][::-1]:
             local *= u
-            local += (math.perm(power, derivative) * pieces.table[:, power].T).take(piece, axis=1)
+            local += coefficients.take(piece, axis=1)
         if derivative:
             local *= scales**derivative
         return pieces.starts[piece], local
 
     def sum_over_sorted(self, ordered: Array) -> Array:
-        """`evaluate(ordered).sum(axis=0)` for x within any period, from each piece's power sums."""
-        pieces, sums = self.pieces, np.zeros(len(self.mapping))
-        for piece, x in enumerate(np.split(ordered, np.searchsorted(ordered, pieces.breaks))):
-            power = distance = x - pieces.origins[piece]
-            moments = [len(x), distance.sum()]
-            for exponent in range(2, self.degree + 1):
-                power = power * distance if exponent > 2 else power
-                moments.append(power @ distance)
-            scaled = moments[: self.degree + 1] * pieces.scales[piece] ** np.arange(self.degree + 1)
-            sums[pieces.starts[piece] :][: self.degree + 1] += scaled @ pieces.table[piece]
-        return sums @ self.mapping
+        """`evaluate(ordered).sum(axis=0)` up to degree 3, for x within any period."""
+        from lissom.compiled.spline_rows import power_sums
+
+        pieces, order = self.pieces, self.degree + 1
+        cuts = np.concatenate([[0], np.searchsorted(ordered, pieces.breaks), [len(ordered)]])
+        moments = power_sums(read_only(ordered), cuts, pieces.origins, pieces.scales)[:, :order]
+        columns = pieces.starts[:, None] + np.arange(order)
+        sums = np.einsum("ip,ipj->ij", moments, pieces.table)
+        return np.bincount(columns.ravel(), sums.ravel(), len(self.mapping)) @ self.mapping
 
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         (starts, local), order = self._covering(x, derivative), self.degree + 1
@@ -138,8 +146,9 @@ class SplineBasis(Basis):
         breaks, origins, scales, starts, table = self.pieces
         # Each cell's edges are moved outwards, so that rounding cannot put a point beyond them.
         cells = (breaks - breaks[0]) / (breaks[-1] - breaks[0]) * _GUIDE_CELLS
-        guide = np.searchsorted(cells, np.arange(_GUIDE_CELLS + 1) - 1e-6).astype(np.int32)
-        crowd = np.searchsorted(cells, np.arange(_GUIDE_CELLS + 1) + 1 + 1e-6) - guide
+        edges = np.arange(_GUIDE_CELLS + 1.0)
+        guide = cells.searchsorted(edges - 1e-6).astype(np.int32)
+        crowd = cells.searchsorted(edges + (1 + 1e-6)) - guide
         reach = 2 ** (int(crowd.max()).bit_length() - 1)
         padded_breaks = np.append(breaks, np.full(2 * reach, np.nan))
         padded = np.zeros((len(table), 4, 4))

@@ -71,7 +71,7 @@ def _leading_eigenvectors(
     times: Callable[[Array], Array], count: int, rank: int
 ) -> tuple[Array, Array]:
     """The `rank` eigenvalues of largest size, falling, of the matrix that `times` applies."""
-    if count <= max(150, 3 * rank):
+    if count <= max(130, 3 * rank):
         values, vectors = np.linalg.eigh(times(np.eye(count)))
     else:
         from scipy.sparse.linalg import LinearOperator, eigsh
@@ -115,7 +115,7 @@ def _integrate_cubics(knots: Array, weights: Array) -> tuple[Array, Array, Array
     gaps, reach = np.diff(knots)[:, None], knots - knots[0]
 
     def running(first: Array, steps: Array) -> Array:
-        return np.cumsum(np.concatenate([first[None], steps]), axis=0)
+        return np.concatenate([first[None], steps]).cumsum(axis=0)
 
     totals = np.cumsum(weights, axis=0)
     rises = (totals[:-1] - totals[-1] / 2) * gaps
@@ -130,7 +130,12 @@ def _on_a_line(knots: Array, masses: Array, size: int, shift: float) -> SplineBa
     span = knots[-1] - knots[0]
     unit = (knots - shift) / span
     line = np.column_stack([np.ones(len(unit)), unit])
-    weights, _ = _radial_weights(lambda v: _integrate_cubics(unit, v)[0], line, masses, size)
+    radial = radial_matrix(unit[:, None], unit[:, None], 2) if len(unit) <= 400 else None
+
+    def times(weights: Array) -> Array:
+        return _integrate_cubics(unit, weights)[0] if radial is None else radial @ weights
+
+    weights, _ = _radial_weights(times, line, masses, size)
     values, slopes, curvatures = _integrate_cubics(unit, weights)
     curvatures[[0, -1]] = 0
     flat = np.zeros_like(line)
@@ -167,7 +172,10 @@ def rescaled(basis: SplineBasis | ThinPlateBasis, factors: Array) -> SplineBasis
     """The first `len(factors)` functions, each times its factor."""
     size = len(factors)
     roots = tuple(root[:, :size] * factors for root in basis.penalty_roots)
-    return replace(basis, mapping=basis.mapping[:, :size] * factors, penalty_roots=roots)
+    mapping = basis.mapping[:, :size] * factors
+    if isinstance(basis, SplineBasis):
+        return basis.combined(mapping, roots)
+    return replace(basis, mapping=mapping, penalty_roots=roots)
 
 
 def centres_on_a_line(

@@ -206,7 +206,7 @@ def _from_pandas(values: Any, name: str) -> Column:
         return _from_sequence(in_utc.to_numpy(), name)
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas(pd.PeriodIndex(values).to_timestamp(), name)
-    return _from_objects(values, name)
+    return _from_objects(values.array, name)
 
 
 def _labels(categories: Any) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ columns, and small matrices translate between the two, before and after a pass o
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -70,6 +71,15 @@ class ModelMatrix:
         costly |= bool(self.group and self.group.inner.margins)
         return Demands(sum(e.row_bytes for e in self.encoders), max(sum_bytes, 1), costly)
 
+    @cached_property
+    def _factors(self) -> list[Any]:
+        """The maps, as sparse matrices if there are so many terms that nearly all is zero."""
+        if all(m.size < 50_000 or 10 * np.count_nonzero(m) > m.size for m in self.maps):
+            return list(self.maps)
+        from scipy.sparse import csr_array
+
+        return [csr_array(matrix) for matrix in self.maps]
+
     def pinning(self, pinned: Array) -> "ModelMatrix":
         free = ~np.isin(np.arange(self.size), pinned)
         maps = [matrix * free[own] for matrix, own in zip(self.maps, self.slices, strict=True)]
@@ -84,8 +94,8 @@ class ModelMatrix:
         count, raw = len(self.layouts), []
         for a, b in self.pairs:
             if a < count:
-                matrix = self.maps[a] @ middle.corner[self.slices[a], self.slices[b]]
-                raw.append(matrix @ self.maps[b].T)
+                matrix = self._factors[a] @ middle.corner[self.slices[a], self.slices[b]]
+                raw.append(np.ascontiguousarray(matrix @ self._factors[b].T))
             elif b < count:
                 assert middle.border is not None
                 raw.append(middle.border[:, self.slices[b]] @ self.maps[b].T)
@@ -112,7 +122,7 @@ class ModelMatrix:
         count, corner = len(self.layouts), np.zeros((self.corner_size, self.corner_size))
         for a, b in self.pairs:
             if a < count:
-                product = self.maps[a].T @ sums["gram", a, b] @ self.maps[b]
+                product = self._factors[a].T @ sums["gram", a, b] @ self._factors[b]
                 corner[self.slices[a], self.slices[b]] = product
         corner = corner + corner.T
         if self.pinned is not None:

@@ -93,6 +93,9 @@ class Rows:
         return design
 
 
+Summary: TypeAlias = Callable[[Iterable[Rows]], Sums]
+
+
 @dataclass(frozen=True)
 class Demands:
     """What a pass costs, which decides how the rows are cut up."""
@@ -103,7 +106,9 @@ class Demands:
 
     @property
     def chunk_rows(self) -> int:
-        return int(np.clip(_CHUNK_BYTES // max(self.row_bytes, 1), 512, _CHUNK_ROWS))
+        """Dense blocks gain from staying in the cache; many runs gain more from long chunks."""
+        room = _CHUNK_BYTES if self.costly else 4 * _CHUNK_BYTES
+        return min(max(room // max(self.row_bytes, 1), 512), _CHUNK_ROWS)
 
 
 class Source(Protocol):
@@ -112,7 +117,7 @@ class Source(Protocol):
     @property
     def n_rows(self) -> int: ...
 
-    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+    def total(self, summarise: Summary, demands: Demands) -> Sums:
         """Add up `summarise(chunks)` over parts that cover the rows once. It can be pickled."""
 
 
@@ -127,8 +132,8 @@ def add_sums(parts: Iterable[Sums]) -> Sums:
 
 
 def alongside(
-    summarise: Callable[[Iterable[Rows]], Sums],
-    other: Callable[[Iterable[Rows]], Sums],
+    summarise: Summary,
+    other: Summary,
     chunks: Iterable[Rows],
 ) -> Sums:
     """Two summaries in one pass. `sums_alongside` takes out the other's, which must be cheap."""
@@ -178,7 +183,7 @@ class MemorySource:
         chunks = [self.rows.take(rows, cached) for rows in row_slices(n_rows, size)]
         return [chunks[first : first + per_part] for first in range(0, len(chunks), per_part)]
 
-    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+    def total(self, summarise: Summary, demands: Demands) -> Sums:
         if demands not in self._plans:
             self._plans[demands] = self._plan(demands)
         return add_sums(map_threads(summarise, self._plans[demands]))

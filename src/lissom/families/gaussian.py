@@ -57,5 +57,6 @@ class Gaussian(Linked, Distributed):
 
 def normal_normaliser(w: Array, log_scale: float, constant: float = 0.0) -> Normaliser:
     """Σ ½ log(2πφ / w) + constant, which is also that of the extended quasi-likelihood."""
-    value = len(w) * (LOG_ROOT_TWO_PI + log_scale / 2) - np.log(w).sum() / 2
+    log_weights = np.log(w).sum() if (w != 1).any() else 0
+    value = len(w) * (LOG_ROOT_TWO_PI + log_scale / 2) - log_weights / 2
     return scale_normaliser(value + constant, len(w) / 2)

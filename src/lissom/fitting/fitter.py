@@ -129,7 +129,7 @@ def _from_lower_basin(found: Optimum, tolerance: float) -> Optimum | None:
 
 
 def optimise(
-    problem: Problem, earlier: Evaluation | Start | None = None, tolerance: float = 1e-8
+    problem: Problem, earlier: Evaluation | Start | None = None, tolerance: float = 1e-7
 ) -> Optimum:
     """The optimum of the problem's criterion, starting from an earlier fit if there is one."""
     if problem.likelihood.family.is_quadratic:

@@ -1,6 +1,6 @@
 """The only passes over the data: a likelihood's expansion at a point, and its closing totals."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from lissom.design.model_matrix import ModelMatrix
-from lissom.design.rows import Rows, Source, Sums, alongside, sums_alongside
+from lissom.design.rows import Rows, Source, Summary, Sums, alongside, sums_alongside
 from lissom.families.base import Family, Normaliser
 from lissom.linalg.arrow import Arrow
 from lissom.records import Array
@@ -45,12 +45,22 @@ class Expansion:
     curvature: Curvature
     # Σ w y and Σ w; for a quadratic loss, its first two derivatives along a constant.
     moments: Array
+    extreme_rows: int  # see `Totals`
+
+    def loss_at(self, gamma: Array) -> float:
+        """For a family with no θ."""
+        step = gamma - self.point.gamma
+        return max(float(self.loss + (self.gradient + self.hessian.times(step) / 2) @ step), 0.0)
 
 
 def _add_normaliser(sums: Sums, family: Family, rows: Rows, point: Point) -> None:
     part = family.normaliser(rows.y, rows.w, point.log_scale or 0.0, point.theta)
     for name in ("value", "gradient", "hessian"):
         sums["normaliser", name] = sums.get(("normaliser", name), 0.0) + getattr(part, name)
+
+
+def _extreme_rows(weights: Array, w: Array, count: int) -> int:
+    return sum(int(np.count_nonzero(weights[k, k] < 1e-5 * w)) for k in range(count))
 
 
 def _normaliser(sums: Sums) -> Normaliser | None:
@@ -73,7 +83,7 @@ class _ExpansionPass:
     def __call__(self, chunks: Iterable[Rows]) -> Sums:
         matrix, family, theta = self.matrix, self.family, self.point.theta
         count, extra = len(matrix.layouts), len(theta)
-        sums: Sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2)}
+        sums: Sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2), "extreme": 0}
         for name in ["gradient", *range(extra), *["slope"] * (self.raw_along is not None)]:
             sums |= matrix.zero_vector(name)
         sums |= {"theta": np.zeros((extra + 2, extra))}
@@ -98,6 +108,7 @@ class _ExpansionPass:
             chunk.add_transposed_times(loss.gradient, sums, "gradient")
             if not family.is_quadratic:
                 sums["response"] += (w @ y, w.sum())
+                sums["extreme"] += _extreme_rows(weights, w, count)
             elif rows.lag is None:
                 sums["response"] += (loss.gradient.sum(), w.sum())
             else:
@@ -145,10 +156,16 @@ def _closing_pass(
         chunk.add_gram(weights, sums)
         sums["loss"] += loss.value
         sums["deviance"] += family.total_deviance(loss, *arguments)
-        for k in range(len(matrix.layouts)):
-            sums["extreme"] += np.count_nonzero(weights[k, k] < 1e-5 * rows.w)
+        sums["extreme"] += _extreme_rows(weights, rows.w, len(matrix.layouts))
         if family.has_scale:
             sums["scale"] += family.scale_sums(*arguments)
+        _add_normaliser(sums, family, rows, point)
+    return sums
+
+
+def _normaliser_pass(family: Family, point: Point, chunks: Iterable[Rows]) -> Sums:
+    sums: Sums = {}
+    for rows in chunks:
         _add_normaliser(sums, family, rows, point)
     return sums
 
@@ -189,14 +206,28 @@ class Likelihood:
             slope,
             curvature,
             sums["response"],
+            sums["extreme"],
         )
 
-    def totals(self, point: Point, other: Callable[[Iterable[Rows]], Sums] | None = None) -> Totals:
+    def totals(self, point: Point, other: Summary | None = None) -> Totals:
         matrix = self.matrix
         each = partial(_closing_pass, matrix, self.family, point, matrix.raw_vectors(point.gamma))
-        sums = self.source.total(partial(alongside, each, other) if other else each, matrix.demands)
-        normaliser = _normaliser(sums)
-        assert normaliser is not None
+        sums, normaliser = self._closing_sums(each, other)
         loss, deviance = float(sums["loss"]), float(sums["deviance"])
         gram, others = matrix.gram(sums), sums_alongside(sums)
         return Totals(gram, loss, deviance, sums["scale"], normaliser, sums["extreme"], others)
+
+    def totals_near(self, near: Expansion, point: Point, other: Summary | None) -> Totals:
+        """Without X, from an expansion all but at the point. For canonical families with no φ."""
+        sums, normaliser = self._closing_sums(partial(_normaliser_pass, self.family, point), other)
+        loss, others = near.loss_at(point.gamma), sums_alongside(sums)
+        return Totals(
+            near.hessian, loss, 2 * loss, np.zeros(2), normaliser, near.extreme_rows, others
+        )
+
+    def _closing_sums(self, each: Summary, other: Summary | None) -> tuple[Sums, Normaliser]:
+        both = partial(alongside, each, other) if other else each
+        sums = self.source.total(both, self.matrix.demands)
+        normaliser = _normaliser(sums)
+        assert normaliser is not None
+        return sums, normaliser

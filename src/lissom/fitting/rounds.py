@@ -124,11 +124,12 @@ def run_rounds(
     """Stops when the next round would gain less log likelihood than `tolerance`."""
     first, size, n_free = current.expansion, len(current.x), setting.criterion.n_free
     searching = n_free + len(first.point.theta) > 0
-    sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.6
+    sloped, tolerance = searching and tolerance < 0.1, tolerance if searching else tolerance**1.8
     correction, damping, previous, failures = np.zeros((size, size)), 0.0, math.inf, 0
     plentiful = setting.criterion.n_rows > max(1_000 * len(first.hessian.corner), 100_000)
     if plentiful and sloped:  # errors shrink with the rows, so this keeps the fit's own accuracy
-        tolerance *= min(setting.criterion.n_rows / 100_000, 100)
+        tolerance *= min(setting.criterion.n_rows / 1_000_000, 10)
+    longest_last = 1e-2 if plentiful else 1e-5  # the most that an unchecked last step may gain
     for count in range(most_rounds):
         exact = not sloped or current.expansion.slope is not None
         exact |= current.expansion.curvature == "expected" and count > 0
@@ -139,9 +140,10 @@ def run_rounds(
         best = minimise_expansion(setting, current, added, max(min(previous, 1e4) * 1e-7, 1e-12))
         gain = max(current.value - best.value, 0.0)
         progress = gain * (1 + min(damping, 100)) + _pending(current)
-        coming = progress * min(progress / previous, 1) if count > 1 and plentiful else progress
+        steady = searching and count > 1 and previous < math.inf
+        coming = progress * min(progress / previous, 1) if steady else progress
         stalled = 0.7 * previous < progress < 1e-5
-        if exact and (coming < tolerance or stalled) and progress < max(1e-2, tolerance):
+        if exact and (coming < tolerance or stalled) and progress < max(longest_last, tolerance):
             return Optimum(setting, best.evaluation, best.hessian - np.diag(damped), True, first)
         with suppress(NoProgress):
             # Among many rows the slope is small, and a short step hardly changes it.

@@ -59,13 +59,18 @@ class Solution:
 def _totals_of_quadratic(best: Evaluation, point: Point) -> Totals:
     """No further pass is needed."""
     expansion = best.expansion
-    step = point.gamma - expansion.point.gamma
-    loss = max(expansion.loss + (expansion.gradient + expansion.hessian.times(step) / 2) @ step, 0)
+    loss = expansion.loss_at(point.gamma)
     assert expansion.normaliser is not None
     moved = (point.log_scale or 0) - (expansion.point.log_scale or 0)
     value = expansion.normaliser.value + moved * expansion.normaliser.gradient[0]
     normaliser = replace(expansion.normaliser, value=value)
     return Totals(expansion.hessian, loss, 2 * loss, np.array([2 * loss, 0]), normaliser, 0)
+
+
+def _last_pass_serves(family: Family, best: Evaluation) -> bool:
+    """Whether the rows are many, and the fit within 0.005 standard errors of its last pass."""
+    plain = family.is_canonical and not (family.has_scale or family.needs_levels or len(best.theta))
+    return plain and best.criterion.n_rows > 100_000 and best.decrement < 1e-5
 
 
 def _scale(family: Family, totals: Totals, n_rows: int, spare: float, smooth: bool) -> float:
@@ -104,6 +109,8 @@ def _criterion(best: Evaluation, totals: Totals) -> float:
 def _profiled(hessian: Array, count: int) -> Array:
     """The Hessian in the first `count` variables, with the others at their optimum."""
     cross = hessian[:count, count:]
+    if not cross.size:
+        return hessian[:count, :count]
     return hessian[:count, :count] - cross @ np.linalg.pinv(hessian[count:, count:]) @ cross.T
 
 
@@ -126,6 +133,8 @@ def conclude(problem: Problem, optimum: Optimum) -> Solution:
     null_pass = first_null_pass(problem, optimum)
     if family.is_quadratic:
         totals = _totals_of_quadratic(best, point)
+    elif problem.inequalities is None and _last_pass_serves(family, best):
+        totals = setting.likelihood.totals_near(best.expansion, point, null_pass)
     else:
         totals = setting.likelihood.totals(point, null_pass)
         if not math.isfinite(totals.loss):  # the last, untried step left the family's range

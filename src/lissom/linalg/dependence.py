@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from lissom.records import Array
 
@@ -77,7 +77,7 @@ def whitener(sample: Array, eager: bool = False) -> Array | None:
     kept, triangle = kept[: len(triangle)], triangle[:, : len(triangle)]
     if len(kept) < 2:
         return None
-    inverse = solve_triangular(triangle, np.eye(len(kept))) * np.sign(triangle.diagonal())
+    inverse = lapack.dtrtri(triangle)[0] * np.sign(triangle.diagonal())
     if np.linalg.norm(inverse) < (_WORST_CONDITION**0.5 if eager else _WORST_CONDITION):
         return None
     matrix = np.eye(len(lengths))

@@ -1,5 +1,6 @@
 """Coordinates in which all the penalties of a term are diagonal."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,8 +45,12 @@ def kronecker(matrices: Sequence[Array]) -> Array:
 
 
 def turned_towards(vector: Array) -> Array:
-    """An orthogonal matrix whose first column lies along the vector."""
-    return np.linalg.qr(vector[:, None], mode="complete")[0]
+    """An orthogonal matrix whose first column lies along the vector: Householder's reflection."""
+    if not vector[1:].any():
+        return np.eye(len(vector))
+    normal = vector / np.abs(vector).max()
+    normal[0] += math.copysign(math.sqrt(normal @ normal), normal[0])
+    return np.eye(len(vector)) - normal[:, None] * (2 / (normal @ normal) * normal)
 
 
 def orthogonal_complement(vector: Array) -> Array:

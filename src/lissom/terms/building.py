@@ -16,7 +16,6 @@ from lissom.design.rows import Demands, Rows, Source, Sums
 from lissom.errors import DataError, FormulaError, suggestion
 from lissom.formula.algebra import Formula
 from lissom.linalg.dependence import whitener
-from lissom.parallel import map_threads
 from lissom.records import Array
 from lissom.terms.limits import require_memory
 from lissom.terms.model import Model, Predictor
@@ -31,7 +30,6 @@ from lissom.terms.training import Training
 # A random effect with more coefficients than this is handled level by level.
 _MOST_UNGROUPED = 150
 _MOST_WHITENED_LEVELS = 32
-_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +77,20 @@ class ColumnSums:
         return {"sums": sums}
 
 
-def _sorted_means(product: Product, training: Training) -> Array | None:
+def _means_from_spread(product: Product, training: Training, compiled: bool) -> Array | None:
     """The means of one spline from its variable's sorted values, where that beats a pass."""
-    (margin, *others), n_rows = product.margins, len(training)
-    basis = margin.basis
-    if others or not isinstance(basis, SplineBasis) or n_rows < 2_000 * len(basis.knots):
+    margin, *others = product.margins
+    if others or not isinstance(basis := margin.basis, SplineBasis):
         return None
-    ordered, (low, high) = training.spread(margin.variables[0]).ordered, basis.limits
-    if basis.outside == "periodic" and not low <= ordered[0] <= ordered[-1] <= high:
+    spread, (low, high) = training.spread(margin.variables[0]), basis.limits
+    if not compiled:
+        return spread.counts @ basis.evaluate(spread.distinct) / len(training)
+    wraps = (
+        basis.outside == "periodic" and not low <= spread.ordered[0] <= spread.ordered[-1] <= high
+    )
+    if wraps or basis.degree > 3:
         return None
-    return basis.sum_over_sorted(ordered) / n_rows
+    return basis.sum_over_sorted(spread.ordered) / len(training)
 
 
 def _column_means(
@@ -96,8 +98,8 @@ def _column_means(
 ) -> list[list[Array]]:
     products = [product for draft in drafts for product in draft.centring]
     means: list[Any] = [None] * len(products)
-    if len(training) == source.n_rows > _MANY_ROWS:
-        means = map_threads(lambda product: _sorted_means(product, training), products)
+    if len(training) == source.n_rows:
+        means = [_means_from_spread(product, training, compiled) for product in products]
     if wanting := [position for position, known in enumerate(means) if known is None]:
         layout = Layout([products[position] for position in wanting], compiled)
         sums = source.total(ColumnSums(layout), Demands(layout.row_bytes, 8 * layout.size))["sums"]

@@ -41,20 +41,29 @@ class Spread:
     ordered: Array  # all the values that were seen
     ranks: Array | None = None  # of `distinct` among all distinct values, if it lacks some
 
+    @property
+    def counts(self) -> Array:
+        """How often each distinct value was seen."""
+        return _counts(self.ordered, self.distinct)
+
+
+def _counts(ordered: Array, distinct: Array) -> Array:
+    if len(distinct) == len(ordered):
+        return np.ones(len(ordered))
+    return (ordered.searchsorted(distinct, "right") - ordered.searchsorted(distinct)).astype(float)
+
 
 def _spread(values: Array, weights: Array) -> Spread:
-    ordered = np.sort(values)
-    changes = np.append(True, ordered[1:] != ordered[:-1])
-    distinct = ordered if changes.all() else ordered[changes]
-    if len(values) <= SAMPLE_ROWS:
-        return Spread(
-            distinct, values, weights, float(np.average(values, weights=weights)), ordered
-        )
+    ordered, first = np.sort(values), np.ones(len(values), dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    distinct = ordered if first.all() else ordered[first]
+    if len(values) <= SAMPLE_ROWS and weights.min() < weights.max():
+        return Spread(distinct, values, weights, float(weights @ values / weights.sum()), ordered)
+    mean = float(ordered.sum()) / len(ordered)
     if len(distinct) <= SAMPLE_ROWS:
-        counts = np.diff(np.flatnonzero(changes), append=len(values)).astype(float)
-        return Spread(distinct, distinct, counts, float(ordered.mean()), ordered)
+        return Spread(distinct, distinct, _counts(ordered, distinct), mean, ordered)
     ranks, counts = telling_ranks(len(values), 512)
-    return Spread(distinct, ordered[ranks], counts, float(ordered.mean()), ordered)
+    return Spread(distinct, ordered[ranks], counts, mean, ordered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +116,12 @@ class Training:
         return np.arange(SAMPLE_ROWS) * len(self) // SAMPLE_ROWS
 
     def sample(self, keys: Sequence[str]) -> Sample:
-        if len(self) <= SAMPLE_ROWS:
-            return Sample(self.columns, self.weights)
         numeric = [key for key in keys if self.variables[key].kind != "factor"]
         if len(keys) == len(numeric) == 1:
             spread = self.spread(keys[0])
             return Sample({keys[0]: spread.sample}, spread.sample_weights)
+        if len(self) <= SAMPLE_ROWS:
+            return Sample(self.columns, self.weights)
         ends = [end(self.columns[key]) for key in numeric for end in (np.argmin, np.argmax)]
         rows = np.append(self._strided, ends).astype(int)
         weights = self.weights[rows]
