@@ -113,3 +113,14 @@ def test_threads_change_nothing(d, monkeypatch):
         monkeypatch.setenv("LISSOM_NUM_THREADS", threads)
         answers.append(lissom.kde(x, bandwidth=0.2).pdf(x[:40_000]))
     assert np.array_equal(*answers)
+
+
+@pytest.mark.parametrize("shape", [0.3, 0.8])
+@pytest.mark.parametrize("points", [np.linspace(-1, 15, 40), [-50.0], [0.0, 0.0, 1e-4, 99.0]])
+def test_a_few_points_among_many_rows_get_one_answer_every_time(shape, points):
+    x = np.random.default_rng(8).gamma(shape, size=80_000)
+    fit = lissom.kde(x)
+    first = fit.pdf(points)
+    direct = np.exp(naive.log_density(x, np.append(points, fit.bandwidth), fit.bandwidth))
+    assert_allclose(first, direct[:-1], rtol=0, atol=1e-7 * direct.max())
+    assert np.array_equal(first, fit.pdf(points))

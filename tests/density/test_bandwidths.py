@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde, multivariate_normal, norm
 
 import lissom
+from lissom.density import pairs
+from lissom.density.tally import Line
 from tests.density.naive import data
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "density.json").read_text())
@@ -149,3 +151,34 @@ def test_the_reported_bandwidth_gives_the_same_fit(given):
     rows = data("faithful")
     fit = lissom.kde(rows, bandwidth=given)
     assert_allclose(lissom.kde(rows, bandwidth=fit.bandwidth).pdf(rows), fit.pdf(rows))
+
+
+LONG_TAILED = {
+    "lognormal": lambda random, n: random.lognormal(0, 2, n),
+    "singular": lambda random, n: random.gamma(0.3, size=n),
+    "cauchy": lambda random, n: random.standard_cauchy(n),
+    "rounded": lambda random, n: random.lognormal(3, 2, n).round(1),
+    "far clusters": lambda random, n: random.normal(size=n) + 1e3 * random.integers(2, size=n),
+}
+
+
+@pytest.mark.parametrize("sample", LONG_TAILED)
+def test_tables_of_lags_equal_the_sum_over_all_pairs(sample):
+    x = np.sort(LONG_TAILED[sample](np.random.default_rng(7), 1500))
+    tally, gaps = Line(x, None).exact, (x[:, None] - x).ravel()
+    sums = pairs.PairSums(tally, 1.0)
+    for pilot in lissom.kde(x).bandwidth * np.array([1.5, 10]):
+        z = gaps[abs(gaps) < 9 * pilot] / pilot
+        direct = (z**4 - 6 * z**2 + 3) @ norm.pdf(z) / len(gaps) / pilot**5
+        assert_allclose(sums.functional(4, pilot), direct, rtol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("sample", "n"), [*((s, 100_000) for s in LONG_TAILED), ("rounded", 10**6)]
+)
+def test_pooling_and_thin_tails_barely_move_the_bandwidth(sample, n, monkeypatch):
+    x = LONG_TAILED[sample](np.random.default_rng(1), n)
+    quick = lissom.kde(x).bandwidth
+    monkeypatch.setattr(pairs, "_LONGEST", 1 << 19)
+    monkeypatch.setattr(Line, "quick", property(lambda line: line.exact))
+    assert_allclose(quick, lissom.kde(x).bandwidth, rtol=2e-3)

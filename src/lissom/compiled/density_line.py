@@ -4,9 +4,12 @@ Cells are found for a run of values at a time, which vectorises. The last row of
 the values that lie beyond all the cells.
 """
 
+import math
+
 import numpy as np
 
 from lissom.compiled.jit import kernel
+from lissom.compiled.quads import add_scaled, load, store
 from lissom.records import Array
 
 _RUN = 256
@@ -35,22 +38,58 @@ def pool_cells(
     cells, places, ones = np.empty(_RUN, np.uint32), np.empty(_RUN), np.empty(_RUN)
     for j in range(_RUN):
         ones[j] = 1.0
-    n_outside, last, flat = 0, len(sums) - 1, sums.reshape(-1)
+    n_outside, last = 0, len(sums) - 1
     for first in range(0, len(x), _RUN):
         run = x[first : first + _RUN]
         shares = weights[first : first + _RUN] if len(weights) else ones
         if _locate(run, origin, scale, last, cells, places):
             for j in range(len(run)):
-                if cells[j] == last:
-                    outside[n_outside] = first + j
-                    n_outside += 1
+                outside[n_outside] = first + j
+                n_outside += cells[j] == last
         for j in range(len(run)):
-            at, weight, u = np.uint64(4) * cells[j], shares[j], places[j]
-            flat[at] += weight
-            flat[at + np.uint64(1)] += weight * u
-            flat[at + np.uint64(2)] += weight * u * u
-            flat[at + np.uint64(3)] += weight * u * u * u
+            at, u = 4 * np.intp(cells[j]), places[j]
+            store(sums, at, add_scaled(load(sums, at), shares[j], (1.0, u, u * u, u * u * u)))
     return n_outside
+
+
+@kernel
+def two_point_rules(
+    sums: Array,
+    origin: float,
+    width: float,
+    weighted: bool,
+    one_row: float,
+    values: Array,
+    masses: Array,
+    tied: Array,
+) -> tuple[int, int, int]:
+    """Gauss quadrature from each cell's sums: two values with masses, or one if its rows are equal.
+
+    Returns how many values it wrote, and the first and last cells whose rows they only stand for.
+    """
+    count, first, last = 0, len(sums), -1
+    for cell in range(len(sums)):
+        mass = sums[cell, 0]
+        if mass == 0:
+            continue
+        mean, second, third = sums[cell, 1] / mass, sums[cell, 2] / mass, sums[cell, 3] / mass
+        variance = second - mean * mean
+        lean = reach = upper = 0.0
+        if variance > 1e-10:
+            lean = (third - mean * (3 * variance + mean * mean)) / (2 * variance)
+            lean = min(max(lean, -0.5), 0.5)
+            reach = math.sqrt(lean * lean + variance)
+            upper = min(max(0.5 - 0.5 * lean / reach, 1e-12), 1 - 1e-12)
+            if weighted or mass > 2:
+                first, last = min(first, cell), cell
+        for side in range(2 if reach else 1):
+            # Rounding must not carry a value out of its cell, which would spoil their order.
+            place = min(max(mean + lean + (2 * side - 1) * reach, 0.0), 1.0)
+            values[count] = (place + cell) * width + origin
+            masses[count] = mass * (upper if side else 1 - upper)
+            tied[count] = not reach and mass > one_row
+            count += 1
+    return count, first, last
 
 
 @kernel

@@ -1,5 +1,7 @@
 """The one-dimensional fast Gauss transform: moments of cells, and Taylor series from them."""
 
+import math
+
 import numpy as np
 
 from lissom.compiled.jit import kernel, summing_kernel
@@ -8,7 +10,7 @@ from lissom.records import Array
 
 TERMS = 12
 _RUN = 512
-_SLOTS = 4096
+_MOST_SERIES = 1 << 17
 
 
 @kernel
@@ -39,6 +41,19 @@ def cell_moments(x: Array, weights: Array, scale: float, starts: Array, moments:
                     moments[cell, column, k] += total
 
 
+@kernel
+def fill_slopes(step: float, lowest: int, slopes: Array) -> None:
+    """g's derivatives from the order `lowest` up, a row for each of some falling multiples of
+    `step` around zero, by Hermite's recurrence. That of order -1 is the integral."""
+    for row in range(len(slopes)):
+        z = step * (len(slopes) // 2 - row)
+        slope, higher = math.sqrt(math.pi / 2) * math.erfc(-z / math.sqrt(2)), math.exp(-z * z / 2)
+        for order in range(-1, lowest + slopes.shape[1]):
+            if order >= lowest:
+                slopes[row, order - lowest] = slope
+            slope, higher = higher, -z * higher - (order + 1) * slope
+
+
 @summing_kernel
 def series_sums(
     points: Array,
@@ -58,14 +73,17 @@ def series_sums(
     """
     columns = moments.shape[1]
     reach = len(slopes) // 2
-    remembered = np.empty(_SLOTS)
-    for slot in range(_SLOTS):
+    slots = 128
+    while slots < min(len(points), 2 * len(cells) + 4096, _MOST_SERIES // columns):
+        slots *= 2
+    remembered = np.empty(slots)
+    for slot in range(slots):
         remembered[slot] = np.nan
-    series = np.empty((_SLOTS, columns, 2 * WIDTH))
+    series = np.empty((slots, columns, 2 * WIDTH))
     for i in range(len(points)):
         position = min(max(points[i] * scale, -1e308), 1e308)
         cell = np.floor(position)
-        slot = int(min(max(cell, -1e18), 1e18)) & (_SLOTS - 1)
+        slot = int(min(max(cell, -1e18), 1e18)) & (slots - 1)
         if remembered[slot] != cell:
             remembered[slot] = cell
             first, stop = 0, len(cells)

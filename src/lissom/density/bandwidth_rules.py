@@ -1,7 +1,9 @@
 """Bandwidths for one column: Silverman's, Scott's, Sheather and Jones's, and cross-validation."""
 
+import dataclasses
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -66,15 +68,18 @@ def _on_fine_enough_cells(line: Line, rule: Callable[[Tally], float]) -> float:
 def without_atoms(tally: Tally) -> Tally:
     """Cut each point mass down to its neighbours' size. No bandwidth suits one, and it would
     drive that of all the other rows towards zero."""
+    heavy = (tally.mass > max(0.002, 20 / tally.size)).nonzero()[0]
+    if not len(heavy):
+        return tally
     mass = tally.mass.copy()
-    for i in np.flatnonzero(mass > max(0.002, 20 / tally.size)):
+    for i in heavy:
         around = np.sort(tally.mass[max(i - 3, 0) : i + 4])
         if mass[i] > 10 * (usual := around[(len(around) - 1) // 2]):
             mass[i] = usual
     left = mass.sum()
     if left > 1 - 1e-9:
         return tally
-    return Tally(tally.values, mass / left, tally.tied, max(tally.size * left, 2.0))
+    return dataclasses.replace(tally, mass=mass / left, size=max(tally.size * left, 2.0))
 
 
 def rounding_step(tally: Tally) -> float:
@@ -84,9 +89,11 @@ def rounding_step(tally: Tally) -> float:
     repeats = (tally.mass[tally.tied] - 1 / tally.size).sum()
     if repeats < 0.5:
         return 0.0
-    gaps = np.diff(tally.values)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return float(np.quantile(nearest, 0.5 + 1e-9, weights=tally.mass, method="inverted_cdf"))
+    gaps = np.full(len(tally.values) + 1, np.inf)
+    gaps[1:-1] = tally.values[1:] - tally.values[:-1]
+    nearest = np.minimum(gaps[1:], gaps[:-1])
+    order = nearest.argsort()
+    return float(nearest[order[tally.mass[order].cumsum().searchsorted(0.5 + 1e-9)]])
 
 
 def _sheather_jones(tally: Tally) -> float:
@@ -94,18 +101,19 @@ def _sheather_jones(tally: Tally) -> float:
     pairs, step = PairSums(tally, unit), rounding_step(tally) / unit
     scale = 1.0
     for _ in range(30):
-        bandwidth = _solve_the_equation(pairs, n, scale, step)
+        bandwidth = _solve_the_equation(pairs, n, scale, step, tally.width / unit)
         # Between far-apart clusters the spread overstates the scale that the pilots should have.
         implied = _MOST_OVERSTATED * bandwidth * n**0.2 / 1.06
-        if implied > 0.99 * scale or implied < _LEAST:
+        if implied > 0.99 * scale or implied < _LEAST or bandwidth * unit < 2 * tally.width:
             break
         scale = implied
     return bandwidth * unit
 
 
-def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float) -> float:
+def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float, cell: float) -> float:
     """The largest root of equation 12 of Sheather and Jones (1991). No pilot is narrower than
-    the rounding step, nor the answer than half of it: they would see the rounding as peaks."""
+    the rounding step, nor the answer than half of it: they would see the rounding as peaks.
+    The search also ends at the width of a pooled `cell`, below which the tally shows nothing."""
     from scipy.optimize import brentq
 
     def roughness(derivative: int, pilot: float) -> float:
@@ -114,6 +122,7 @@ def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float) ->
 
     ratio = roughness(2, 1.24 * scale * n ** (-1 / 7)) / roughness(3, 1.23 * scale * n ** (-1 / 9))
 
+    @cache
     def excess(log_bandwidth: float) -> float:
         pilot = 1.357 * ratio ** (1 / 7) * math.exp(log_bandwidth * 5 / 7)
         return log_bandwidth - 0.2 * math.log(_ROUGHNESS / (n * roughness(2, pilot)))
@@ -121,12 +130,13 @@ def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float) ->
     high = math.log(1.144 * scale * n**-0.2)
     while excess(high) < 0:
         high += 0.4
-    floor = math.log(max(step / 2, _LEAST * scale))
-    while high > floor and excess(high - 0.4) > 0:
-        high -= 0.4
+    floor = math.log(max(step / 2, cell, _LEAST * scale))
+    # The roughness rises as the pilot narrows, so a step down by the excess passes no root.
+    while high > floor and excess(low := high - max(excess(high), 0.4)) > 0:
+        high = low
     if high <= floor:
         return math.exp(floor)
-    return math.exp(max(brentq(excess, high - 0.4, high, xtol=1e-7), floor))
+    return math.exp(max(brentq(excess, low, high, xtol=1e-7), floor))
 
 
 def _cross_validated(tally: Tally) -> float:

@@ -139,7 +139,7 @@ class KDEFit(Fit):
     def _table(self, points: Array, more: dict[str, Array]) -> Any:
         shown = self.covariates.for_display
         columns = {name: shown(j, points[:, j]) for j, name in enumerate(self.covariates.names)}
-        return make_table(columns | more, self.covariates.library)
+        return make_table(columns | more, self.covariates.library, copy=False)
 
     def marginal(self, *columns: Any) -> "KDEFit":
         """The distribution of some of the columns, given by name or position."""

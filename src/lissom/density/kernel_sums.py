@@ -5,7 +5,7 @@ error; where the sum is too small for its logarithm to be right, a tree redoes i
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from lissom.density.kernel_distribution import kernel_cdf
 from lissom.density.lattice_sums import Patch
 from lissom.density.tabulation import add_tabulated
-from lissom.density.tally import Line, Tally, probe
+from lissom.density.tally import Line, Tally
 from lissom.density.tree_sums import LEAST_LOG, Metric, TreeSums
 from lissom.density.window_sums import WindowSums
-from lissom.neighbors.gauss_transform import GaussTransform
+from lissom.neighbors.gauss_transform import REACH, GaussTransform
 from lissom.neighbors.kernels import Kernel
 from lissom.parallel import row_slices
 from lissom.records import Array
@@ -25,7 +25,19 @@ _FEW_PAIRS = 1 << 18  # up to here the plain sum is quick, and spares loading co
 _FEW_ROWS = 1 << 13
 _CELLS_TO_A_BANDWIDTH = 14  # pooling then moves a density by under 1e-7 of its peak
 _MANY_POINTS = 20_000
+_ROWS_TO_SIFT = 50  # for each point
 _PAIRS_PER_NODE = 60  # a lattice node costs about this many pairs in the tree
+_PAIRS_PER_SORTED_ROW = 300  # and sorting a row into the tree this many
+_UNDERFLOW = -690.0  # the exponential is slow where its result nears the least float
+
+
+def _exponents(offsets: Iterator[Array], least: float) -> Array:
+    """Minus half the sum of their squares, which overwrite them."""
+    total, *others = (np.square(each, out=each) for each in offsets)
+    for other in others:
+        total += other
+    total *= -0.5
+    return np.maximum(total, least, out=total)
 
 
 class KernelSums:
@@ -33,7 +45,7 @@ class KernelSums:
 
     def __init__(self, x: Array, weights: Array | None, root: Array, kernel: Kernel) -> None:
         self.x, self.weights, self.root, self.kernel = x, weights, root, kernel
-        self.metric = Metric(root, kernel, np.median(probe(x)[:255], axis=0))
+        self.metric = Metric(root, kernel, x)
 
     @property
     def mass(self) -> Array:
@@ -48,12 +60,24 @@ class KernelSums:
         return np.array([[column.min(), column.max()] for column in self.x.T])
 
     def sums(self, points: Array) -> Array:
-        if self._is_small(points) or (rough := self._rough(points)) is None:
+        if self._is_small(points):
+            return self._plain_sums(points)
+        if (rough := self._rough(points)) is None:
             return np.exp(self.log_sums(points))
         return np.maximum(rough[0], 0, out=rough[0])
 
     def log_sums(self, points: Array) -> Array:
-        return self._plain_log_sums(points) if self._is_small(points) else self._log_sums(points)
+        if self._is_small(points):
+            sums, least, redo = self._plain_sums(points), 1e-280, self._plain_log_sums
+        elif (rough := self._rough(points)) is None:
+            return self._careful_log_sums(points)
+        else:
+            (sums, least), redo = rough, self._careful_log_sums
+        doubtful = (sums <= least).nonzero()[0]
+        logs = np.log(np.maximum(sums, 1e-300, out=sums), out=sums)
+        if len(doubtful):
+            logs[doubtful] = redo(points[doubtful])
+        return logs
 
     def add_log_sums(self, points: Array, constant: float, out: Array) -> None:
         """In place, so that naive Bayes adds up its columns without an array for each."""
@@ -78,31 +102,44 @@ class KernelSums:
             out[part] = function(points[part])
         return out
 
-    def _plain_log_sums(self, points: Array) -> Array:
-        rows, mass = self.metric.coordinates(self.x).T, self.mass
+    def _over_pairs(self, function: Callable[[Iterator[Array]], Array], points: Array) -> Array:
+        """`function` gets, for each axis, the (points, rows) offsets in units of the kernel."""
+        rows = self.metric.coordinates(self.x).T
 
-        def log_sums(part: Array) -> Array:
-            axes = zip(part.T, rows, self.metric.scales, strict=True)
-            offsets = ((at[:, None] - row) * scale for at, row, scale in axes)
+        def offsets(part: Array) -> Iterator[Array]:
+            for at, row, scale in zip(part.T, rows, self.metric.scales, strict=True):
+                gaps = at[:, None] - row
+                yield np.multiply(gaps, scale, out=gaps)
+
+        with np.errstate(divide="ignore", over="ignore"):
+            return self._in_blocks(lambda p: function(offsets(p)), self.metric.coordinates(points))
+
+    def _plain_sums(self, points: Array) -> Array:
+        mass = self.mass
+
+        def sums(offsets: Iterator[Array]) -> Array:
             if not self.kernel.is_gaussian:
-                return np.log(math.prod(map(self.kernel.shape, offsets)) @ mass)
-            exponents = np.maximum(np.log(mass) - 0.5 * sum(u * u for u in offsets), LEAST_LOG)
+                return math.prod(map(self.kernel.shape, offsets)) @ mass
+            exponents = _exponents(offsets, _UNDERFLOW)
+            return np.exp(exponents, out=exponents) @ mass
+
+        totals = self._over_pairs(sums, points)
+        totals[totals < 2 * math.exp(_UNDERFLOW)] = 0.0
+        return totals
+
+    def _plain_log_sums(self, points: Array) -> Array:
+        if not self.kernel.is_gaussian:
+            with np.errstate(divide="ignore"):
+                return np.log(self._plain_sums(points))
+        log_mass = np.log(self.mass)
+
+        def log_sums(offsets: Iterator[Array]) -> Array:
+            exponents = _exponents(offsets, LEAST_LOG) + log_mass
             top = exponents.max(axis=1)
             exponents -= top[:, None]
             return top + np.log(np.exp(np.maximum(exponents, -60, out=exponents)).sum(axis=1))
 
-        with np.errstate(divide="ignore", over="ignore"):
-            return self._in_blocks(log_sums, self.metric.coordinates(points))
-
-    def _log_sums(self, points: Array) -> Array:
-        if (rough := self._rough(points)) is None:
-            return self._careful_log_sums(points)
-        sums, least = rough
-        doubtful = np.flatnonzero(sums <= least)
-        logs = np.log(np.maximum(sums, 1e-300, out=sums), out=sums)
-        if len(doubtful):
-            logs[doubtful] = self._careful_log_sums(points[doubtful])
-        return logs
+        return self._over_pairs(log_sums, points)
 
     def _rough(self, points: Array) -> tuple[Array, float] | None:
         """Sums with a small absolute error, and the least of them whose logarithm is right."""
@@ -113,7 +150,7 @@ class KernelSums:
 
     @cached_property
     def _tree(self) -> TreeSums:
-        return TreeSums(self.x, self.mass, self.metric, self.kernel)
+        return TreeSums(self.x, self.mass, self.metric, self.kernel, sort=True)
 
 
 class _OnLine(KernelSums):
@@ -122,7 +159,7 @@ class _OnLine(KernelSums):
         return Line(self.x[:, 0], self.weights)
 
     def _tree_of(self, tally: Tally) -> TreeSums:
-        return TreeSums(tally.values[:, None], tally.mass, self.metric, self.kernel)
+        return TreeSums(tally.values[:, None], tally.mass, self.metric, self.kernel, sort=False)
 
     @cached_property
     def _tree(self) -> TreeSums:
@@ -144,6 +181,8 @@ class _CompactOnLine(_OnLine):
 
 
 class _GaussianOnLine(_OnLine):
+    _asked = False
+
     @cached_property
     def _tally(self) -> Tally:
         return self.line.within(self.root[0, 0] / _CELLS_TO_A_BANDWIDTH)
@@ -161,7 +200,15 @@ class _GaussianOnLine(_OnLine):
         return self._tree_of(self._tally)
 
     def _rough(self, points: Array) -> tuple[Array, float]:
-        return self._transform.at(points[:, 0]), 1e-11
+        tally, width, transform = self._tally, self.root[0, 0], None
+        # A first few points, such as a grid over a long tail, may be in reach of few of the rows.
+        # Those in every cell that the series would read give the same sums to the last bit.
+        if not self._asked and len(tally.values) > _ROWS_TO_SIFT * len(points):
+            near = _rows_near(tally.values, points[:, 0], (REACH + 2) * width)
+            if near is not None:
+                transform = GaussTransform(tally.values[near], tally.mass[near], width)
+        self._asked = True
+        return (transform or self._transform).at(points[:, 0]), 1e-11
 
     def add_log_sums(self, points: Array, constant: float, out: Array) -> None:
         if len(points) < _MANY_POINTS:
@@ -187,6 +234,18 @@ class _GaussianOnLine(_OnLine):
         return self._transform.at(points[:, 0], derivative=-1) / math.tau**0.5
 
 
+def _rows_near(values: Array, points: Array, reach: float) -> Array | None:
+    """Which of the rising values are in reach of a point; None if it is most of them."""
+    points = np.sort(points)
+    stops = np.maximum(values.searchsorted(points + reach, side="right"), 1)  # never none
+    firsts = np.maximum(values.searchsorted(points - reach), np.append(0, stops[:-1]))
+    firsts[0] = min(firsts[0], stops[0] - 1)
+    counts = stops - firsts
+    if counts.sum() > len(values) / 2:
+        return None
+    return np.arange(counts.sum()) + (stops - counts.cumsum()).repeat(counts)
+
+
 class _GaussianOnLattice(KernelSums):
     """Each crowd of rows gets a lattice of its own, and the stragglers a tree."""
 
@@ -208,8 +267,8 @@ class _GaussianOnLattice(KernelSums):
             patches.append(Patch(x, self.root))
 
     def _rough(self, points: Array) -> tuple[Array, float] | None:
-        # Sorting a row into the tree costs as much as a few hundred pairs.
-        if len(self.x) * (len(points) + 300) < _PAIRS_PER_NODE * self._first_patch.n_nodes:
+        pairs = len(self.x) * (len(points) + _PAIRS_PER_SORTED_ROW)
+        if pairs < _PAIRS_PER_NODE * self._first_patch.n_nodes:
             return None
         patches, stragglers, their_mass = self._parts
         points = np.require(points, float, ["C", "W"])
@@ -217,8 +276,17 @@ class _GaussianOnLattice(KernelSums):
         for patch in patches[1:]:
             sums += patch.sums(points)
         if stragglers is not None:
-            sums += their_mass * stragglers.sums(points)
+            outer = patches[0].not_deep_inside(points)
+            sums[outer] += their_mass * stragglers.sums(points[outer])
         return sums, 1e-5 * max(patch.peak for patch in patches)
+
+    @cached_property
+    def _unsorted_tree(self) -> TreeSums:
+        return TreeSums(self.x, self.mass, self.metric, self.kernel, sort=False)
+
+    def _careful_log_sums(self, points: Array) -> Array:
+        few = len(points) < _PAIRS_PER_SORTED_ROW
+        return (self._unsorted_tree if few else self._tree).log_sums(points)
 
 
 def kernel_sums(

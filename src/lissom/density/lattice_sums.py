@@ -16,6 +16,7 @@ from lissom.records import Array
 _TAPS = 8
 _NODES = 3.0  # to a bandwidth
 _MARGIN = 20  # nodes; a Gaussian has fallen to 2e-10 there
+_DEEP = 27  # nodes; and to 3e-18 there
 _MOST_NODES = {2: 1 << 22, 3: 1 << 24}
 _ROWS_PER_TASK = 1 << 19
 _POINTS_PER_TASK = 1 << 15
@@ -102,6 +103,20 @@ class Patch:
             row_slices(len(points), _POINTS_PER_TASK),
         )
         return out
+
+    def not_deep_inside(self, points: Array) -> Array:
+        """Which points a row outside the box may reach."""
+        centre, origin, to_nodes = self._frame[0], self._frame[1], self._frame[2:]
+        middle = (np.array(self._inner) - _TAPS) / 2
+
+        def find(part: slice) -> Array:
+            with np.errstate(all="ignore"):
+                places = to_nodes.T @ np.subtract(points[part].T, centre[:, None], order="C")
+                places += (origin - middle)[:, None]
+            deep = (abs(places) < (middle - _DEEP)[:, None]).all(axis=0)
+            return part.start + (~deep).nonzero()[0]
+
+        return np.concatenate(map_threads(find, row_slices(len(points), _POINTS_PER_TASK)))
 
 
 def _crowded_row(few: Array, to_nodes: Array, reach: float) -> Array:

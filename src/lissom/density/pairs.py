@@ -1,6 +1,7 @@
 """Sums over all pairs of rows on a line, from a table of the mass at each distance."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from lissom.neighbors.gauss_transform import cell_starts
 from lissom.records import Array
 
 _LAGS = 750  # a table serves pilots of 24 to 96 cells, and so reaches 8 of the widest
-_LONGEST = 1 << 17
+_LONGEST = 1 << 14  # cells; a longer table leaves out the thinnest stretches
+_STRETCHES = 2048
 _SQUARED_LAGS = np.arange(_LAGS + 1.0) ** 2
 _LAG_POWERS = _SQUARED_LAGS ** np.arange(4)[:, None]
 _HERMITE = {0: [1], 4: [3, -6, 1], 6: [-15, 45, -15, 1]}  # in rising powers of z²
@@ -19,7 +21,8 @@ class PairSums:
     """Lengths are in units of `unit`, so that no power of one overflows."""
 
     def __init__(self, tally: Tally, unit: float) -> None:
-        self._x = (tally.values - tally.quantile(0.5)) / unit
+        self._x = (tally.values - tally.middle) / unit
+        self._tally = tally
         self._mass, self._moments = tally.mass, tally.mass * self._x
         self._tables: dict[int, Array] = {}
 
@@ -40,31 +43,59 @@ class PairSums:
 
     def _table(self, step: float) -> Array:
         """The rows of one cell are binned just as their mean is."""
-        starts = cell_starts(self._x, 0.0, step)
-        mass = np.add.reduceat(self._mass, starts)
-        return _mass_by_lag(np.add.reduceat(self._moments, starts) / mass / step, mass)
+        rows, alone = self._crowded(step)
+        starts = cell_starts(self._x[rows], 0.0, step)
+        mass = np.add.reduceat(self._mass[rows], starts)
+        table = _mass_by_lag(np.add.reduceat(self._moments[rows], starts) / mass / step, mass)
+        table[0] += alone
+        return table
+
+    @cached_property
+    def _stretches(self) -> tuple[Array, ...]:
+        """Runs of equally many values: their edges, lengths, masses and sums of squared masses."""
+        size = len(self._x)
+        edges = np.append(np.arange(0, size, size // _STRETCHES + 1), size)
+        lengths = np.diff(self._x[np.minimum(edges, size - 1)])
+        squares = np.add.reduceat(self._mass * self._mass, edges[:-1])
+        return edges, lengths, np.diff(self._tally.cumulative[edges]), squares
+
+    def _crowded(self, step: float) -> tuple[slice | Array, float]:
+        """The values to bin, and what the others add at lag zero.
+
+        In a long thin tail the pairs of different rows all but cancel, which leaves each row
+        paired with itself.
+        """
+        if self._x[-1] - self._x[0] < _LONGEST * step:
+            return slice(None), 0.0
+        edges, lengths, masses, squares = self._stretches
+        counts, size = np.diff(edges), self._tally.size
+        cells = np.minimum(lengths, counts * _LAGS * step) / step
+        # Cutting the sample off where it is denser than this would add roughness of its own.
+        kept = masses * 500 * math.sqrt(size) > cells
+        order = np.argsort(cells / np.maximum(masses, 1e-300))
+        kept[order[cells[order].cumsum() <= _LONGEST]] = True
+        kept[1:] |= kept[:-1]  # a stretch ends at the first value of the next
+        # A tie or a pooled cell stands alone only where no other is within two pilots.
+        alone = np.where(cells > 100 * counts, squares, masses / size)[~kept].sum()
+        first, last = np.flatnonzero(kept)[[0, -1]]
+        unbroken = kept[first:last].all()
+        return slice(edges[first], edges[last + 1]) if unbroken else kept.repeat(counts), alone
 
 
 def _mass_by_lag(position: Array, mass: Array) -> Array:
     """Bin linearly, with each long gap cut short, and correlate the bins with themselves."""
-    from scipy.fft import irfft, next_fast_len, rfft
+    from scipy.fft import next_fast_len
 
-    alone, neighbour = 0.0, 4
-    while True:
-        cells = np.floor(position)
-        places = np.append(0, np.clip(np.diff(cells), 0, _LAGS + 2).cumsum()).astype(np.intp)
-        if places[-1] < _LONGEST or neighbour > _LAGS:
-            break
-        # Very long tails: rows with few others in reach count only as paired with themselves.
-        spans = np.pad(cells[neighbour:] - cells[:-neighbour], neighbour, constant_values=np.inf)
-        crowded = np.minimum(spans[neighbour:], spans[:-neighbour]) <= _LAGS
-        crowded[0] = True
-        alone += (mass[~crowded] ** 2).sum()
-        position, mass, neighbour = position[crowded], mass[crowded], neighbour * 4
+    cells = np.floor(position)
+    places = np.zeros(len(cells), np.intp)
+    places[1:] = np.minimum(abs(cells[1:] - cells[:-1]), _LAGS + 2)
+    places.cumsum(out=places)
     upper = mass * (position - cells)
-    length = next_fast_len(int(places[-1]) + _LAGS + 2 + _LAGS, real=True)
-    bins = np.bincount(places, mass - upper, length) + np.bincount(places + 1, upper, length)
-    table = irfft(np.abs(rfft(bins)) ** 2, length)[: _LAGS + 1]
+    length = next_fast_len(int(places[-1]) + _LAGS + 2, real=True)
+    bins = np.bincount(places, mass - upper, length)
+    bins[1:] += np.bincount(places, upper, length - 1)
+    spectrum = np.fft.rfft(bins)
+    spectrum *= spectrum.conj()
+    table = np.fft.irfft(spectrum, length)[: _LAGS + 1]
     table[1:] *= 2
-    table[0] += alone
     return table

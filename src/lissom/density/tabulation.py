@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lissom.density.tally import core_range
+from lissom.density.tally import crowded_range, probe
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
@@ -18,9 +18,9 @@ def add_tabulated(
     function: Callable[[Array], Array], points: Array, step: float, out: Array
 ) -> None:
     """`out += function(points)`, calling it only where a table with this step would not do."""
-    low, high = core_range(points)
+    low, high, share = crowded_range(np.sort(probe(points)), step * len(points) / _POINTS_PER_NODE)
     n_cells = (high - low) / step + 1
-    if n_cells * _POINTS_PER_NODE > len(points) or step < 1e9 * np.spacing(max(-low, high)):
+    if share < 0.5 or step < 1e9 * np.spacing(max(-low, high)):
         out += function(points)
         return
     from lissom.compiled.density_line import add_cubics

@@ -1,9 +1,9 @@
 """A sample on a line as rising distinct values with masses; a large one pooled without sorting."""
 
 import math
+import operator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from lissom.records import Array
 _FEWEST_TO_POOL = 60_000
 _FIRST_CELLS = 1 << 13
 _ROWS_PER_TASK = 1 << 20
+_ROWS_PER_CELL = 5  # a cell costs about as much as this many rows left unpooled
+_PEAK_ROWS = 32  # of the probe
 _PROBE = 2048
-_CORE = 8  # interquartile ranges on each side of the median; rows beyond are never pooled
+_NOWHERE = (math.inf, -math.inf)
+_CORE = 8  # interquartile ranges on each side of the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,39 +33,48 @@ class Tally:
     tied: Array
     size: float
     width: float = 0.0
-    pooled: tuple[float, float] = (math.inf, -math.inf)
+    pooled: tuple[float, float] = _NOWHERE
 
     @cached_property
     def cumulative(self) -> Array:
         """The mass before each value, and lastly the total."""
-        return np.append(0.0, self.mass.cumsum())
+        totals = np.zeros(len(self.mass) + 1)
+        self.mass.cumsum(out=totals[1:])
+        return totals
+
+    @cached_property
+    def middle(self) -> float:
+        return self.quantile(0.5)
 
     @cached_property
     def standard_deviation(self) -> float:
-        centred = self.values - self.quantile(0.5)
+        centred = self.values - self.middle
         unit = max(-centred[0], centred[-1])  # keeps the squares of far outliers finite
         if unit == 0:
             return 0.0
         centred /= unit
-        centred -= (centred * self.mass).sum()
-        variance = (centred * centred * self.mass).sum() * self.size / max(self.size - 1, 1e-9)
+        centred -= np.einsum("i,i", centred, self.mass)
+        variance = np.einsum("i,i", np.square(centred, out=centred), self.mass)
+        variance *= self.size / max(self.size - 1, 1e-9)
         return float(unit * math.sqrt(variance))
 
     def quantile(self, p: float) -> float:
         """R's type 7, as the mean over a window one row wide, which extends it to weights."""
         start = p * (self.size - 1) / self.size
         stop = start + 1 / self.size
-        first, last = np.searchsorted(self.cumulative[1:-1], [start, stop])
-        shares = np.diff(np.clip(self.cumulative[first : last + 2], start, stop))
+        inner = self.cumulative[1:-1]
+        first, last = inner.searchsorted(start), inner.searchsorted(stop)
         near = self.values[first : last + 1]
-        return float(near[0] + (near - near[0]) @ shares / shares.sum())
+        # Each gap counts by the share of the window that lies beyond it.
+        beyond = (near[1:] - near[:-1]) @ (stop - inner[first:last])
+        return float(near[0] + beyond / (stop - start))
 
     def spread(self, normal_range: float = 1.349) -> float:
         """The standard deviation, or that which the interquartile range implies if it is less."""
         robust = (self.quantile(0.75) - self.quantile(0.25)) / normal_range
         # A quartile on the edge of a tie leaves a range of rounding error, which counts as none.
-        gaps = np.diff(np.searchsorted(self.cumulative, [0.25 + 1e-9, 0.75 - 1e-9]))
-        real = robust > 0 and (gaps[0] > 0 or robust > 1e-9 * self.standard_deviation)
+        lower, upper = self.cumulative.searchsorted((0.25 + 1e-9, 0.75 - 1e-9))
+        real = robust > 0 and (upper > lower or robust > 1e-9 * self.standard_deviation)
         return min(robust, self.standard_deviation) if real else self.standard_deviation
 
 
@@ -85,15 +97,14 @@ class Line:
     @cached_property
     def exact(self) -> Tally:
         values, mass, tied = _distinct(self.x, self.weights)
-        return Tally(values, mass / mass.sum(), tied, self.size)
+        return Tally(values, _shares(mass), tied, self.size)
 
     @cached_property
     def quick(self) -> Tally:
         """Pooled, if the sample is large, in cells fine enough for most bandwidths."""
         if len(self.x) < _FEWEST_TO_POOL:
             return self.exact
-        low, high = self._core
-        return self._pool((high - low) / _FIRST_CELLS)
+        return self._pool(_first_width(self._few, self.size))
 
     def within(self, width: float) -> Tally:
         """A tally whose cells are no wider than this."""
@@ -105,34 +116,32 @@ class Line:
         return self._finer[parts]
 
     @cached_property
-    def _core(self) -> tuple[float, float]:
-        return core_range(self.x)
+    def _few(self) -> Array:
+        return np.sort(probe(self.x))
 
     def _pool(self, width: float) -> Tally:
-        low, high = self._core
-        # Cells must be many rows each to be of use, and many rounding errors wide to be exact.
-        if width <= max((high - low) * 8 / len(self.x), 1e3 * np.spacing(max(-low, high))):
+        low, high, share = crowded_range(self._few, width * len(self.x) / _ROWS_PER_CELL)
+        # Cells must take in most rows to be of use, and be many rounding errors wide to be exact.
+        if share < 0.5 or width <= 1e3 * np.spacing(max(-low, high)):
             return self.exact
+        from lissom.compiled.density_line import two_point_rules
+
+        low -= width / 2
         sums, outside = self._cell_sums(low, width, int((high - low) / width) + 2)
-        cells = np.flatnonzero(sums[:, 0])
-        sums = sums.take(cells, axis=0).T
-        places, masses, varied = _two_point_rule(sums)
-        inexact = cells[varied if self.weights is not None else varied & (sums[0] > 2)]
-        pooled = (math.inf, -math.inf)
-        if len(inexact):
-            pooled = (low + (inexact[0] - 1) * width, low + (inexact[-1] + 2) * width)
-        places = (places + cells) * width + low
-        far, far_mass, _ = _distinct(
-            self.x[outside], None if self.weights is None else self.weights[outside]
+        weighted = self.weights is not None
+        far = _distinct(self.x[outside], None if self.weights is None else self.weights[outside])
+        below = far[0].searchsorted((low + high) / 2)
+        whole = [np.empty(len(part) + 2 * len(sums), part.dtype) for part in far]
+        one_row = 1.0 if self.weights is None else float(self.weights.max())
+        count, first, last = two_point_rules(
+            sums, low, width, weighted, one_row, *(part[below:] for part in whole)
         )
-        # A stable sort merges the two rising runs in linear time.
-        values, mass, _ = _distinct(
-            np.append(places.T, far), np.append(masses.T, far_mass), "stable"
-        )
-        one_row = 1.0 if self.weights is None else self.weights.max()
-        tied = np.zeros(len(values), dtype=bool)
-        tied[np.searchsorted(values, places[0, ~varied & (sums[0] > one_row)])] = True
-        return Tally(values, mass / mass.sum(), tied, self.size, width, pooled)
+        size = count + len(far[0])
+        for part, own in zip(whole, far, strict=True):
+            part[:below], part[below + count : size] = own[:below], own[below:]
+        values, mass, tied = (part[:size] for part in whole)
+        pooled = (low + (first - 1) * width, low + (last + 2) * width) if last >= 0 else _NOWHERE
+        return Tally(values, _shares(mass), tied, self.size, width, pooled)
 
     def _cell_sums(self, origin: float, width: float, n_cells: int) -> tuple[Array, Array]:
         from lissom.compiled.density_line import pool_cells
@@ -148,23 +157,7 @@ class Line:
 
         parts = map_threads(pool, row_slices(len(self.x), max(_ROWS_PER_TASK, 8 * n_cells)))
         sums, outside = zip(*parts, strict=True)
-        return sum(sums[1:], sums[0]), np.concatenate(outside)
-
-
-def _two_point_rule(sums: Array) -> tuple[Array, Array, Array]:
-    """Gauss quadrature from sums of powers 0 to 3: two places and their masses, each (2, cells),
-    and whether they differ."""
-    mean, second, third = sums[1:] / sums[0]
-    variance = second - mean * mean
-    varied = variance > 1e-10
-    variance = np.where(varied, variance, 1.0)
-    lean = (
-        np.clip((third - mean * (3 * variance + mean * mean)) / (2 * variance), -0.5, 0.5) * varied
-    )
-    reach = np.sqrt(lean * lean + variance)
-    upper = np.clip(0.5 - 0.5 * lean / reach, 1e-12, 1 - 1e-12)
-    places = np.array([lean - reach, lean + reach]) * varied + mean
-    return places, np.array([1 - upper, upper]) * sums[0], varied
+        return reduce(operator.iadd, sums), np.concatenate(outside)
 
 
 def probe(x: Array) -> Array:
@@ -174,26 +167,44 @@ def probe(x: Array) -> Array:
     return x[(np.arange(_PROBE) * 0.6180339887498949 % 1 * len(x)).astype(np.intp)]
 
 
-def core_range(x: Array) -> tuple[float, float]:
-    """An interval with most of the values and no far outlier, judged from a few of them."""
-    few = np.sort(probe(x))
+def _first_width(few: Array, size: float) -> float:
+    """A small part of the bulk's range; less where a sharp peak will narrow the bandwidth."""
     lower, middle, upper = few[np.arange(1, 4) * len(few) // 4]
-    reach = _CORE * (upper - lower)
-    margin = (upper - lower) / 4
-    return float(max(few[0] - margin, middle - reach)), float(min(few[-1] + margin, middle + reach))
+    reach, margin = _CORE * (upper - lower), (upper - lower) / 4
+    bulk = min(few[-1] + margin, middle + reach) - max(few[0] - margin, middle - reach)
+    distinct = few[1:][few[1:] > few[:-1]]
+    peak = (distinct[_PEAK_ROWS:] - distinct[:-_PEAK_ROWS]).min(initial=np.inf)
+    return float(min(bulk / _FIRST_CELLS, 0.5 * peak * size**-0.2))
 
 
-def _distinct(x: Array, weights: Array | None, kind: Any = "quicksort") -> tuple[Array, ...]:
+def crowded_range(few: Array, break_even: float) -> tuple[float, float, float]:
+    """The interval that best repays a cost by length, and the share of the sorted `few` in it.
+
+    A length of `break_even` costs as much as holding them all gains.
+    """
+    with np.errstate(all="ignore"):
+        lengths = np.fmin(np.diff(few) / break_even, 1.0)
+    gains = np.append(0.0, (1 / len(few) - lengths).cumsum())
+    last = int((gains - np.minimum.accumulate(gains)).argmax())
+    first = int(gains[: last + 1].argmin())
+    return float(few[first]), float(few[last]), (last - first + 1) / len(few)
+
+
+def _shares(mass: Array) -> Array:
+    return np.divide(mass, mass.sum(), out=mass)
+
+
+def _distinct(x: Array, weights: Array | None) -> tuple[Array, ...]:
     """The rising distinct values, their total weights, and which of them are repeated."""
     if weights is None:
         x = np.sort(x)
     else:
-        order = np.argsort(x, kind=kind)
+        order = np.argsort(x)
         x, weights = x[order], weights[order]
     changes = x[1:] != x[:-1]
     if changes.all():
         return x, np.ones(len(x)) if weights is None else weights, np.zeros(len(x), dtype=bool)
-    starts = np.append(0, np.flatnonzero(changes) + 1)
-    counts = np.diff(starts, append=len(x))
+    edges = np.concatenate([[True], changes, [True]]).nonzero()[0]
+    starts, counts = edges[:-1], edges[1:] - edges[:-1]
     mass = counts.astype(float) if weights is None else np.add.reduceat(weights, starts)
     return x[starts], mass, counts > 1

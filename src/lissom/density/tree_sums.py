@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from lissom.density.tally import probe
 from lissom.neighbors.kernels import Kernel
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _LEAF = 256
-_PAIRS_PER_TASK = 1 << 26
+_PAIRS_PER_TASK = 1 << 24
 LEAST_LOG = -1e300  # stands for a Gaussian's logarithm where the squared distance overflows
 
 
@@ -17,11 +18,12 @@ class Metric:
     Scaling after subtracting keeps every digit of a difference, however far out the rows are.
     """
 
-    def __init__(self, root: Array, kernel: Kernel, centre: Array) -> None:
-        self.scales = kernel.standard_deviation / np.diag(root)
-        sheared = np.tril(root, -1).any()
-        self._shear = np.linalg.inv(root / np.diag(root)).T if sheared else None
-        self._centre = centre
+    def __init__(self, root: Array, kernel: Kernel, x: Array) -> None:
+        self.scales = kernel.standard_deviation / root.diagonal()
+        self._shear = None
+        if np.count_nonzero(root) > len(root):
+            self._shear = np.linalg.inv(root / root.diagonal()).T
+            self._centre = np.median(probe(x)[:255], axis=0)
 
     def coordinates(self, x: Array) -> Array:
         if self._shear is None:
@@ -30,16 +32,16 @@ class Metric:
 
 
 class TreeSums:
-    """Rows in a balanced tree of boxes. On a line they must be sorted already."""
+    """Rows in a balanced tree of boxes. If they are not sorted, the sums are right but slow."""
 
-    def __init__(self, x: Array, mass: Array, metric: Metric, kernel: Kernel) -> None:
+    def __init__(self, x: Array, mass: Array, metric: Metric, kernel: Kernel, sort: bool) -> None:
         self._metric, self._kernel = metric, kernel
         rows = metric.coordinates(x)
-        if x.shape[1] > 1 and len(x) > _LEAF:
+        if sort and len(x) > _LEAF:
             from scipy.spatial import cKDTree
 
             order = cKDTree(rows * metric.scales, _LEAF // 2).indices
-            rows, mass = rows[order], mass[order]
+            rows, mass = rows.take(order, axis=0), mass.take(order)
         edges = np.array([0, len(x)])
         while edges[-1] - edges[-2] > _LEAF:  # halve as the k-d tree does
             edges = np.insert(edges, range(1, len(edges)), edges[:-1] + np.diff(edges) // 2)
@@ -71,6 +73,6 @@ class TreeSums:
         def walk(part: slice) -> None:
             tree_log_sums(points[part], self._rows, self._masses, *shape, *self._tree, out[part])
 
-        size = int(np.clip(_PAIRS_PER_TASK // self._rows.size, 64, 8192))
+        size = int(np.clip(_PAIRS_PER_TASK // self._rows.size, 16, 8192))
         map_threads(walk, row_slices(len(points), size))
         return np.maximum(out, LEAST_LOG) if self._kernel.is_gaussian else out

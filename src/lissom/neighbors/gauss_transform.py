@@ -4,22 +4,27 @@ import math
 
 import numpy as np
 
-from lissom.parallel import map_threads, row_slices
+from lissom.parallel import map_threads, row_slices, thread_count
 from lissom.records import Array
 
 REACH = 9.0  # bandwidths; a row further off adds under 3e-18 of its weight and is left out
-_POINTS_PER_TASK = 1 << 17
+_POINTS_PER_TASK = (1 << 16, 1 << 22)
 _CELLS_PER_TASK = 1 << 15
 
 
 def cell_starts(x: Array, origin: float, width: float) -> Array:
     """Where each run of sorted `x` that shares a cell floor((x - origin) / width) starts."""
-    first, last = np.floor((x[[0, -1]] - origin) / width)
+    first, last = np.floor((x[0] - origin) / width), np.floor((x[-1] - origin) / width)
     if last - first < len(x) / 16:  # searching for the edges then beats reading every row
-        starts = np.searchsorted(x, origin + np.arange(first + 1, last + 1) * width)
-        return np.unique(np.append(0, starts[starts < len(x)]))
-    cells = np.floor((x - origin) / width)
-    return np.append(0, np.flatnonzero(cells[1:] != cells[:-1]) + 1)
+        starts = np.zeros(int(last - first) + 2, np.intp)
+        starts[1:-1] = x.searchsorted(origin + np.arange(first + 1, last + 1) * width)
+        starts[-1] = len(x)
+        return starts[:-1][starts[1:] > starts[:-1]]
+    cells = x - origin
+    np.floor(np.divide(cells, width, out=cells), out=cells)
+    changes = np.ones(len(x), dtype=bool)
+    np.not_equal(cells[1:], cells[:-1], out=changes[1:])
+    return changes.nonzero()[0]
 
 
 class GaussTransform:
@@ -53,34 +58,25 @@ class GaussTransform:
         power = np.arange(2.0 * WIDTH)
         self._factors = self._step**power / np.maximum(power, 1).cumprod()
         self._moments *= (self._factors * (-1) ** power)[:TERMS]
-        self._slopes: dict[int, Array] = {}
 
     def at(self, points: Array, derivative: int = 0) -> Array:
         """The sums at finite `points` (m,), as (m,) or (m, columns). `derivative` puts that
         derivative of g in its place; -1 is the integral of g from minus infinity."""
-        from lissom.compiled.gauss_series import series_sums
+        from lissom.compiled.gauss_series import TERMS, fill_slopes, series_sums
 
         points = np.require(points, float, ["C", "W"])
-        if derivative not in self._slopes:
-            self._slopes[derivative] = self._derivatives(derivative)
+        slopes = np.empty((2 * math.ceil(REACH / self._step) + 3, len(self._factors) + TERMS))
+        fill_slopes(self._step, derivative, slopes)
         passed = np.zeros((len(self._cells) + 1, self._moments.shape[1]))
         if derivative < 0:
             passed[1:] = math.sqrt(2 * math.pi) * self._moments[:, :, 0].cumsum(axis=0)
-        tables = (self._cells, self._moments, self._slopes[derivative], self._factors, passed)
+        tables = (self._cells, self._moments, slopes, self._factors, passed)
         out = np.empty((len(points), self._moments.shape[1]))
+        # Each task makes the series anew, and its size changes no result.
+        least, most = _POINTS_PER_TASK
+        size = least if len(points) <= least else min(len(points) // thread_count() + 1, most)
         map_threads(
             lambda part: series_sums(points[part], 1 / self._width, *tables, out[part]),
-            row_slices(len(points), _POINTS_PER_TASK),
+            row_slices(len(points), size),
         )
         return out.reshape(len(points), *self._shape)
-
-    def _derivatives(self, lowest: int) -> Array:
-        """g's derivatives from that order up, at the distance of each cell in reach."""
-        from scipy.special import ndtr
-
-        lags = math.ceil(REACH / self._step) + 1
-        z = self._step * np.arange(lags, -lags - 1, -1)
-        slopes = [math.sqrt(2 * math.pi) * ndtr(z), np.exp(-z * z / 2)]
-        for order in range(len(self._factors) + self._moments.shape[2] + lowest):
-            slopes.append(-z * slopes[-1] - order * slopes[-2])  # Hermite's recurrence
-        return np.array(slopes[lowest + 1 :]).T.copy()
