@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from lissom.records import Array
 from lissom.selection.cross_products import Quadratic
+from lissom.selection.homotopy import lasso_path
 
 _MOST_ROUNDS = 200
 _SWEEPS = 8
@@ -52,16 +54,35 @@ class Profile:
 
     def minimum(self, l1: float, l2: float, start: Array) -> tuple[Array, bool]:
         """The coefficients, and whether they meet the conditions of an optimum."""
-        centre, matrix = self.quadratic.centre, self.quadratic.matrix
         if l1:
             slopes, solved = self._lasso(l1, l2, start[self.n_free :].copy())
         else:
             values, vectors = self._modes
             slopes, solved = vectors @ (self.pull @ vectors / (values + l2)), True
+        return self._with_intercept(slopes), solved
+
+    def lasso_path(self, strengths: Array) -> Array:
+        """A row of coefficients for each of some falling l1, with no l2."""
+        path = lasso_path(self.gram, self.pull, strengths)
+        # With no penalty the optimum need not be unique, and `minimum` gives the shortest.
+        is_final = self._is_optimal(strengths[:, None], 0.0, path) & (strengths > 0)
+        for j in np.flatnonzero(~is_final):
+            start = self._with_intercept(path[j - 1] if j else np.zeros(len(self.pull)))
+            path[j] = self.minimum(strengths[j], 0.0, start)[0][self.n_free :]
+        return self._with_intercept(path)
+
+    def _with_intercept(self, slopes: Array) -> Array:
         if not self.n_free:
-            return slopes, solved
-        shift = (matrix[0, -1] - matrix[0, 1:-1] @ (slopes - centre[1:])) / matrix[0, 0]
-        return np.concatenate([[centre[0] + shift], slopes]), solved
+            return slopes
+        centre, matrix = self.quadratic.centre, self.quadratic.matrix
+        shift = (matrix[0, -1] - (slopes - centre[1:]) @ matrix[0, 1:-1]) / matrix[0, 0]
+        return np.concatenate([centre[0] + shift[..., None], slopes], axis=-1)
+
+    def _is_optimal(self, l1: Any, l2: float, slopes: Array) -> Any:
+        """Of one vector of slopes, or of each row of several."""
+        force = self.pull - slopes @ self.gram - l2 * slopes
+        excess = np.abs(force - l1 * np.sign(slopes)) - l1 * (slopes == 0)
+        return (excess <= 1e-8 * l1 + 1e-12 * self._unit).all(axis=-1)
 
     def _lasso(self, l1: float, l2: float, slopes: Array) -> tuple[Array, bool]:
         """scikit-learn's coordinate descent finds the signs, and a linear solve the last digits.
@@ -71,9 +92,7 @@ class Profile:
         gram, pull = self._normal_equations
         for _ in range(_MOST_ROUNDS):
             _polish(gram, pull, l1, l2, slopes)
-            force = pull - gram @ slopes - l2 * slopes
-            excess = np.abs(force - l1 * np.sign(slopes)) - l1 * (slopes == 0)
-            if excess.max(initial=0) <= 1e-8 * l1 + 1e-12 * self._unit:
+            if self._is_optimal(l1, l2, slopes):
                 return slopes, True
             slopes = self._sweeps(l1 / self._unit, l2, slopes / self._unit) * self._unit
         return slopes, False

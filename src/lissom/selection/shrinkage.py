@@ -153,6 +153,8 @@ class _Paths:
 
     def follow(self, alphas: Array, start: Quadratic, part: Part) -> Array:
         descent = self.descent(start, part)
+        if self.is_quadratic and self.l1_ratio == 1:
+            return descent.profile.lasso_path(alphas)
         return np.array([descent.solve(*self.strengths(alpha)) for alpha in alphas])
 
     def validate(self, alphas: Array, folds: Folds) -> tuple[Array, Array]:
