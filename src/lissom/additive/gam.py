@@ -1,7 +1,7 @@
 """`lissom.gam`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +51,8 @@ def gam(
         ar_start: Where series begin: a boolean column, or a label that changes there.
     """
     settings, streamed = Settings(method, select, gamma, knots, sp), None
-    with serial_blas():
+    with ExitStack() as serial:
+        serial.enter_context(serial_blas())
         specification, table, partitions = specify_for(formula, data, weights, ar_start)
         if partitions is None:
             observed = observe(specification, table, family, link, weights)
@@ -81,7 +82,8 @@ def gam(
 
             source = rehearsed(specification, observed, streamed, rows, settings)
         prepared = prepare(specification, observed, source, rows, settings)
-    with serial_blas() if prepared.problem.has_small_matrices else nullcontext():
+        if not prepared.problem.has_small_matrices:
+            serial.close()
         problem, optimum = solve(prepared.problem)
         fit = assemble(replace(prepared, problem=problem), optimum, tuple(notes))
     return replace(fit, rho=float(rho)) if rho else fit

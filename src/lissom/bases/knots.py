@@ -51,7 +51,7 @@ def place_knots(x: Any, knots: Any, count: int, spacing: str, boundary: Any) -> 
     if len(ends) != 2:
         raise SettingError("The boundary knots must be two different numbers.")
     if knots is None:
-        return np.r_[ends[0], spaced(values, ends, count, spacing), ends[1]]
+        return np.concatenate([ends[:1], spaced(values, ends, count, spacing), ends[1:]])
     given = np.sort(finite("knots", knots))
     inside = (given > ends[0]) & (given < ends[1])
     if not inside.all():

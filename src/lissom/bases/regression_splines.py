@@ -23,10 +23,10 @@ _LEAST_NEW_SHARE = 1e-7
 
 def _knot_sequence(breaks: Array, degree: int) -> Array:
     require_size(len(breaks) + degree - 1)
-    distinct, repeats = np.unique(breaks, return_counts=True)
+    repeats = breaks.searchsorted(breaks, "right") - breaks.searchsorted(breaks)
     if repeats.max() > degree + 1:
         raise SettingError(
-            f"The knot {distinct[repeats.argmax()]:g} is given {repeats.max()} times, but "
+            f"The knot {breaks[repeats.argmax()]:g} is given {repeats.max()} times, but "
             f"{degree + 1} already make a jump there. Give it no more often."
         )
     return clamped_knots(breaks, degree)
@@ -100,8 +100,9 @@ def natural_spline(
     ends = np.zeros((len(t) - 4, 2))
     first, last = (t[4] - t[3]) / (t[5] - t[3]), (t[-4] - t[-5]) / (t[-4] - t[-6])
     ends[:3, 0], ends[-3:, 1] = (1, -1 - first, first), (last, -1 - last, 1)
-    free = np.linalg.qr(ends[skipped:], mode="complete")[0][:, 2:]
-    return SplineBasis(t, 3, np.pad(free, [(int(skipped), 0), (0, 0)]), "linear")
+    mapping = np.zeros((len(ends), len(ends) - skipped - 2))
+    mapping[skipped:] = np.linalg.qr(ends[skipped:], mode="complete")[0][:, 2:]
+    return SplineBasis(t, 3, mapping, "linear")
 
 
 def _less(knot: float) -> str:

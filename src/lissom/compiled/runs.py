@@ -117,7 +117,7 @@ def add_transposed_times(starts: Array, values: Array, v: Array, out: Array) -> 
     A sum waits for the last one at its place, and far longer if the two overlap in part. So where
     the rows are many, each start first has four quads of its own, which the rows take in turn.
     """
-    apart = 64 * len(out) < len(v)
+    apart = 16 * len(out) < len(v)
     sums = _zeros_on_a_cache_line(16 * len(out)) if apart else out
     stride, turns = (16, 3) if apart else (1, 0)
     for run in range(len(starts)):
@@ -171,7 +171,7 @@ def add_cross(
         # A run with itself meets only on the diagonal, so the table's columns are free for turns.
         diagonal = rows.ctypes.data == columns.ctypes.data
         breadth = 4 if diagonal else breadth
-        if 4 * height * breadth > len(w):
+        if 4 * height * breadth > width * len(w):
             for i in range(len(w)):
                 weighted = share * w[i] * load_quad(right, 4 * i)
                 for entry in range(width):

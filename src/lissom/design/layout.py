@@ -53,7 +53,8 @@ class Layout:
         end = self.dense_size = _round_up(end) if compiled else end
         for position, block in self.sparse.items():
             self.places[position] = slice(end, end := end + block.raw_size)
-        self.size = end + 3 * bool(self.sparse)
+        # Runs need three spare columns. An odd size keeps a column of X'WX out of one cache set.
+        self.size = (end + 3) | 1 if self.sparse else end
         self.widths = np.array([w for block in self.sparse.values() for w in block.run_widths])
 
     @property

@@ -7,7 +7,6 @@ columns, and small matrices translate between the two, before and after a pass o
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,31 @@ from lissom.design.matrix import Design
 from lissom.design.rows import Demands, Encoder, Sums
 from lissom.linalg.arrow import Arrow
 from lissom.records import Array
+
+
+class _BlockMap:
+    """Products with a map from γ to raw columns. A large one is nearly all zeros between terms."""
+
+    def __init__(self, matrix: Array, layout: Layout) -> None:
+        self.shape = matrix.shape
+        self.blocks: list[tuple[slice, Array | slice, Array]] = [(slice(None), slice(None), matrix)]
+        if matrix.size > 10_000:
+            used = [
+                (rows, matrix[rows].any(axis=0).nonzero()[0]) for rows in layout.places.values()
+            ]
+            self.blocks = [(rows, columns, matrix[rows, columns]) for rows, columns in used]
+
+    def times(self, right: Array) -> Array:
+        out = np.zeros((self.shape[0], right.shape[1]))
+        for rows, columns, block in self.blocks:
+            np.matmul(block, right[columns], out=out[rows])
+        return out
+
+    def transposed_times(self, right: Array) -> Array:
+        out = np.zeros((self.shape[1], right.shape[1]))
+        for rows, columns, block in self.blocks:
+            out[columns] += block.T @ right[rows]
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +96,8 @@ class ModelMatrix:
         return Demands(sum(e.row_bytes for e in self.encoders), max(sum_bytes, 1), costly)
 
     @cached_property
-    def _factors(self) -> list[Any]:
-        """The maps, as sparse matrices if there are so many terms that nearly all is zero."""
-        if all(m.size < 50_000 or 10 * np.count_nonzero(m) > m.size for m in self.maps):
-            return list(self.maps)
-        from scipy.sparse import csr_array
-
-        return [csr_array(matrix) for matrix in self.maps]
+    def _block_maps(self) -> list[_BlockMap]:
+        return [_BlockMap(*pair) for pair in zip(self.maps, self.layouts, strict=True)]
 
     def pinning(self, pinned: Array) -> "ModelMatrix":
         free = ~np.isin(np.arange(self.size), pinned)
@@ -94,8 +113,8 @@ class ModelMatrix:
         count, raw = len(self.layouts), []
         for a, b in self.pairs:
             if a < count:
-                matrix = self._factors[a] @ middle.corner[self.slices[a], self.slices[b]]
-                raw.append(np.ascontiguousarray(matrix @ self._factors[b].T))
+                half = self._block_maps[b].times(middle.corner[self.slices[b], self.slices[a]])
+                raw.append(self._block_maps[a].times(half.T))
             elif b < count:
                 assert middle.border is not None
                 raw.append(middle.border[:, self.slices[b]] @ self.maps[b].T)
@@ -122,8 +141,10 @@ class ModelMatrix:
         count, corner = len(self.layouts), np.zeros((self.corner_size, self.corner_size))
         for a, b in self.pairs:
             if a < count:
-                product = self._factors[a].T @ sums["gram", a, b] @ self._factors[b]
-                corner[self.slices[a], self.slices[b]] = product
+                half = self._block_maps[a].transposed_times(sums["gram", a, b])
+                corner[self.slices[b], self.slices[a]] = self._block_maps[b].transposed_times(
+                    half.T
+                )
         corner = corner + corner.T
         if self.pinned is not None:
             corner[self.pinned, self.pinned] = 1

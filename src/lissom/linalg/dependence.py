@@ -50,6 +50,9 @@ def explained_columns(earlier: Array, later: Array) -> Array:
     """
     from scipy.linalg import orth, qr
 
+    # Only the columns' lengths and angles matter, and the triangle of a QR factorisation has those.
+    both = np.linalg.qr(np.hstack([earlier, later]), mode="r")
+    earlier, later = np.split(both, [earlier.shape[1]], axis=1)
     span = orth(earlier / np.maximum(np.linalg.norm(earlier, axis=0), 1e-300), rcond=1e-10)
     triangle, order = qr(later - span @ (span.T @ later), mode="r", pivoting=True)
     rank = np.count_nonzero(

@@ -107,8 +107,13 @@ class Training:
     def extent(self, key: str) -> tuple[float, float, float]:
         """The lowest, a typical and the highest value of a numeric variable."""
         values = self.columns[key]
-        ends = self._spreads[key].distinct[[0, -1]] if key in self._spreads else values
-        few = np.sort(values if len(self) <= SAMPLE_ROWS else values[self._strided])
+        if key in self._spreads:
+            ends, few = self._spreads[key].distinct[[0, -1]], self._spreads[key].ordered
+        else:
+            ends, few = (
+                values,
+                np.sort(values if len(self) <= SAMPLE_ROWS else values[self._strided]),
+            )
         return float(ends.min()), float(few[len(few) // 2]), float(ends.max())
 
     @cached_property
