@@ -191,10 +191,10 @@ def window_sums(
         frames[i, 1], frames[i, 2] = radius[i], (point - origin) * per_radius
 
 
-@inlined
-def _aligned_zeros(size: int) -> Array:
+@kernel
+def aligned_empty(size: int) -> Array:
     """A vector that straddles two cache lines is slow to read back after it is written."""
-    spare = np.zeros(size + WIDTH)
+    spare = np.empty(size + WIDTH)
     first = -(np.intp(spare.ctypes.data) // 8) % WIDTH
     return spare[first : first + size]
 
@@ -303,7 +303,7 @@ def running_sums(
     n_vectors = (n_moments + WIDTH - 1) // WIDTH
     stride = (n_vectors + 1) * WIDTH
     size = n_loads * stride
-    totals, sides = _aligned_zeros(3 * size), _aligned_zeros(2 * WIDTH * size)
+    totals, sides = aligned_empty(3 * size), aligned_empty(2 * WIDTH * size)
     coefficients, places = np.empty((2 * n_powers, WIDTH)), np.zeros((2, WIDTH))
     bits, drift = _bit_lanes(), 0.5 if decay else 0.25
     i, stored, least_pivot = 0, 0, _LEAST_PIVOTS[degree]

@@ -1,226 +1,186 @@
-"""Distances, kernel weights and monomials for local fits in several covariates.
+"""Kernel weights and monomials for local fits in several covariates.
 
-Sites are stored a covariate a row, (d, s), so that loops over them use vector instructions.
+Sites and points come in the trees of `local_tree`.
 """
 
 import numpy as np
 
 from lissom.compiled.density_tree import exp_of_negative
-from lissom.compiled.jit import inlined, kernel, summing_kernel
-from lissom.compiled.local_line import compact_shape
+from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.lanes import WIDTH, filled, load, store
+from lissom.compiled.local_line import aligned_empty, compact_shape
+from lissom.compiled.local_tree import (
+    GROUP,
+    centre_of,
+    largest_group,
+    list_ring,
+    search_ring,
+    smaller_group,
+    squared_distances,
+    tie_slack,
+)
 from lissom.records import Array
 
-TILE = 512
 # BLAS multiplies small matrices without repacking them.
-_PRODUCT_TILE, _PRODUCT_POINTS = 256, 36
-_MOST_SECANTS = 10
+_PRODUCT_TILE = 128
+_LEAST_PIVOT = 1e-7
+# Points share an origin while they are this many radii from it.
+_SHARED_ORIGIN, _SHARED_GAUSSIAN_ORIGIN = 2.0, 4.0
 
 
 @inlined
-def _squared_distances(x: Array, first: int, point: Array, into: Array) -> None:
-    for column in range(len(x)):
-        values, at = x[column, first:], point[column]
-        if column:
-            for j in range(len(into)):
-                into[j] += (values[j] - at) ** 2
-        else:
-            for j in range(len(into)):
-                into[j] = (values[j] - at) ** 2
-
-
-@summing_kernel
-def _split(squares: Array, counts: Array, limit: float) -> tuple[float, float, float]:
-    """The rows at or below a limit, the largest square among them, and the next square."""
-    bits = squares.view(np.int64)  # as integers they sort alike, and their extremes vectorise
-    top, limit_bits = np.float64(np.inf).view(np.int64), np.float64(limit).view(np.int64)
-    below, above, found = 0, top, 0
-    for j in range(len(bits)):
-        is_below = bits[j] <= limit_bits
-        found += is_below
-        below = max(below, bits[j] if is_below else 0)
-        above = min(above, top if is_below else bits[j])
-    count = 0.0 if len(counts) else float(found)
-    for j in range(len(counts)):
-        count += counts[j] if bits[j] <= limit_bits else 0.0
-    return count, np.int64(below).view(np.float64), np.int64(above).view(np.float64)
-
-
-@kernel
-def kth_distances(x: Array, counts: Array, points: Array, k: int, radius: Array) -> None:
-    """The distance from each point to its k-th nearest row. `counts` is empty without ties.
-
-    Counting the rows below a guess is a vector loop, unlike a quickselect. Each count narrows a
-    bracket onto actual distances. Guesses come from the secant method, or else by bisection.
-    """
-    squares, guess = np.empty(x.shape[1]), 0.0
-    for i in range(len(points)):
-        _squared_distances(x, 0, points[i], squares)
-        low, high, last_guess, last_miss, step = 0.0, np.inf, np.nan, np.nan, 0
-        while low < high:
-            count, below, above = _split(squares, counts, guess)
-            if count >= k:
-                low, high = (below if count == k else low), below
-            else:
-                low, high = above, (above if count == k - 1 else high)
-            miss, step = count - (k - 0.5), step + 1
-            if step > 1 and miss != last_miss:
-                estimate = guess - miss * (guess - last_guess) / (miss - last_miss)
-            else:
-                estimate = max(guess, low) * (k / max(count, 1.0)) ** (2 / len(x))
-            if step > _MOST_SECANTS or not low <= estimate < high:
-                estimate = (
-                    4 * low if high == np.inf else np.sqrt(max(low, 1e-2 * high)) * np.sqrt(high)
-                )
-            last_guess, last_miss, guess = guess, miss, estimate if estimate < high else low
-        guess, radius[i] = high, np.sqrt(high)
-
-
-@kernel
-def _kernel_weights(
-    x: Array,
-    first: int,
-    points: Array,
-    radius: Array,
-    live: Array,
-    inner: int,
-    outer: int,
-    weights: Array,
+def _weigh(
+    weights: Array, first: int, size: int, radius: float, edge: Array, inner: int, outer: int
 ) -> None:
-    for i in range(len(weights)):
-        row, per_square = weights[i], 1.0 / radius[live[i]] ** 2
-        _squared_distances(x, first, points[live[i]], row)
-        if inner == 0:
-            for j in range(len(row)):
-                exponent = -0.5 * per_square * row[j]
-                row[j] = exp_of_negative(exponent) if exponent > -45.0 else 0.0
-        else:
-            for j in range(len(row)):
-                u = np.sqrt(row[j] * per_square)
-                row[j] = compact_shape(u, inner, outer) if u <= 1.0 else 0.0
+    """Turn squared distances into weights. `edge` is the squares that bound it, and its share."""
+    per_square, inside, within, share = 1.0 / radius**2, edge[0], edge[1], edge[2]
+    start, stop = np.uintp(first), np.uintp(first + size)
+    if outer:
+        for j in range(start, stop):
+            shape = compact_shape(np.sqrt(weights[j] * per_square), inner, outer)
+            weights[j] = shape if weights[j] < inside else 0.0
+    elif inner:
+        for j in range(start, stop):
+            weights[j] = 1.0 if weights[j] <= inside else share if weights[j] <= within else 0.0
+    else:
+        for j in range(start, stop):
+            part = 1.0 if weights[j] <= inside else share if weights[j] <= within else 0.0
+            weights[j] = part * exp_of_negative(-0.5 * per_square * weights[j])
+
+
+@kernel
+def _tiles(count: int) -> Array:
+    return aligned_empty(count * _PRODUCT_TILE).reshape(count, _PRODUCT_TILE)
+
+
+@kernel
+def _unit_of_length(
+    columns: Array, found: Array, count: int, centre: Array, widest: float
+) -> float:
+    """Where most sites are much closer than the radius, their spread is the natural unit."""
+    product, n_factors = 1.0, 0
+    for j in range(0, count, count // 16 + 1):
+        spread = 1e-4 * widest
+        for column in range(len(centre)):
+            spread = max(spread, abs(columns[column, found[j]] - centre[column]))
+        product, n_factors = product * min(spread / widest, 1.0), n_factors + 1
+    return widest * product ** (1 / max(n_factors, 1))
 
 
 @kernel
 def _weighted_terms(
-    x: Array, first: int, loads: Array, factors: Array, n_response_terms: int, terms: Array
+    offsets: Array, loads: Array, size: int, factors: Array, n_response_terms: int, terms: Array
 ) -> None:
     """The first load times every monomial, then each other load times the lower monomials."""
-    start = np.uintp(0)
+    start = 0
     for column in range(len(loads)):
-        for j in range(len(terms)):
-            terms[j, start] = loads[column, np.uintp(first + j)]
-        n_terms = np.uintp(n_response_terms if column else len(factors))
-        for term in range(np.uintp(1), n_terms):
-            earlier, values = start + np.uintp(factors[term, 0]), x[factors[term, 1], first:]
-            for j in range(len(terms)):
-                terms[j, start + term] = terms[j, earlier] * values[j]
-        start += n_terms
-
-
-@kernel
-def _reaching(x: Array, first: int, size: int, points: Array, limits: Array, live: Array) -> int:
-    """List in `live` the points (d, m) within a squared distance of the box around a tile."""
-    low, high = np.empty(len(x)), np.empty(len(x))
-    for column in range(len(x)):
-        values = x[column, first:]
-        bottom = top = values[0]
-        for j in range(size):
-            bottom, top = min(bottom, values[j]), max(top, values[j])
-        low[column], high[column] = bottom, top
-    least, most = np.empty(len(limits)), np.empty(len(limits))
-    box_distances(points, low, high, least, most)
-    count = 0
-    for i in range(len(limits)):
-        live[count] = i
-        count += not least[i] > limits[i]
-    return count
+        for j in range(0, size, WIDTH):
+            store(terms, start + j, load(loads, column * _PRODUCT_TILE + j))
+        n_terms = n_response_terms if column else len(factors)
+        for term in range(1, n_terms):
+            earlier, offset = start + factors[term, 0] * size, factors[term, 1] * _PRODUCT_TILE
+            for j in range(0, size, WIDTH):
+                product = load(terms, earlier + j) * load(offsets, offset + j)
+                store(terms, start + term * size + j, product)
+        start += n_terms * size
 
 
 @kernel
 def power_sums(
-    x: Array,
+    columns: Array,
+    boxes: Array,
+    reached: Array,
+    order: Array,
     loads: Array,
     points: Array,
     radius: Array,
+    share: Array,
+    reach: float,
     inner: int,
     outer: int,
+    rounding: float,
     factors: Array,
     n_response_terms: int,
     sums: Array,
     noise_sums: Array,
+    frames: Array,
 ) -> None:
-    """Add kernel weights times weighted monomials to `sums`, a tile of sites at a time.
+    """Add kernel weights times weighted monomials to `sums`, and fill `Problem.solve`'s frames.
 
-    `noise_sums`, of the same shape, gets the squared kernel's unless it is empty.
+    A kernel ends at `reach` radii, where the weight of a row is multiplied by `share`.
+    `noise_sums` gets the squared kernel's sums, unless it is empty.
     """
-    live, limits = np.empty(len(points), np.int64), np.empty(len(points))
-    columns = np.empty((len(x), len(points)))
-    for i in range(len(points)):
-        limits[i] = radius[i] ** 2 * (1 + 1e-9 if inner else 90.0)
-        for column in range(len(x)):
-            columns[column, i] = points[i, column]
-    for first in range(0, x.shape[1], _PRODUCT_TILE):
-        size = min(_PRODUCT_TILE, x.shape[1] - first)
-        count = _reaching(x, first, size, columns, limits, live)
-        if not count:
+    n_columns, n_sums = len(columns), sums.shape[1]
+    room = columns.shape[1]
+    found, leaves, squares = np.empty(room + 1, np.intp), np.empty(room, np.intp), np.empty(room)
+    centre, point = np.empty(n_columns), np.empty(n_columns)
+    away, edges = np.empty(GROUP), np.empty((GROUP, 3))
+    near, offsets, own = _tiles(n_columns), _tiles(n_columns), _tiles(len(loads))
+    product = np.empty(GROUP * n_sums)
+    weights, terms = aligned_empty(GROUP * _PRODUCT_TILE), aligned_empty(n_sums * _PRODUCT_TILE)
+    shared = _SHARED_GAUSSIAN_ORIGIN if reach > 1 else _SHARED_ORIGIN
+    start, group = 0, GROUP
+    while start < len(radius):
+        m = min(group, len(radius) - start)
+        spread = centre_of(points, start, start + m, centre, away)
+        narrowest, widest, furthest = np.inf, 0.0, 0.0
+        for i in range(m):
+            for column in range(n_columns):
+                point[column] = points[column, start + i]
+            end = reach * radius[start + i]
+            slack = tie_slack(point, end, rounding)
+            edges[i, 0] = (end - slack) ** 2 if end > slack else -1.0
+            edges[i, 1], edges[i, 2] = (end + slack) ** 2, share[start + i] if len(share) else 1.0
+            narrowest, widest = min(narrowest, radius[start + i]), max(widest, radius[start + i])
+            furthest = max(furthest, away[i] + end + slack)
+        if spread > shared * narrowest * (1 if len(factors) > 1 else 2):
+            group = smaller_group(group)
             continue
-        terms = np.empty((size, sums.shape[1]))
-        _weighted_terms(x, first, loads, factors, n_response_terms, terms)
-        for start in range(0, count, _PRODUCT_POINTS):
-            rows = live[start : min(start + _PRODUCT_POINTS, count)]
-            weights, product = np.empty((len(rows), size)), np.empty((len(rows), sums.shape[1]))
-            _kernel_weights(x, first, points, radius, rows, inner, outer, weights)
+        n_leaves = search_ring(columns, boxes, reached, centre, 0.0, furthest, leaves, squares)[0]
+        count = list_ring(0.0, furthest, leaves, n_leaves, squares, found)
+        unit = _unit_of_length(columns, found, count, centre, widest) if widest else 1.0
+        total = 0.0
+        for first in range(0, count, _PRODUCT_TILE):
+            used = min(_PRODUCT_TILE, count - first)
+            size = -(-used // GROUP) * GROUP
+            for column in range(n_columns):
+                for j in range(size):
+                    near[column, j] = columns[column, np.uintp(found[first + min(j, used - 1)])]
+                for j in range(column * _PRODUCT_TILE, column * _PRODUCT_TILE + size, WIDTH):
+                    store(offsets, j, (load(near, j) - centre[column]) * (1 / unit))
+            for column in range(len(loads)):
+                for j in range(used):
+                    own[column, j] = loads[column, np.uintp(order[np.uintp(found[first + j])])]
+                for j in range(used, size):
+                    own[column, j] = 0.0
+            for j in range(0, used, 4):
+                total += 4 * abs(own[0, j])
+            _weighted_terms(offsets, own, size, factors, n_response_terms, terms)
+            for i in range(m):
+                for column in range(n_columns):
+                    point[column] = points[column, start + i]
+                for j in range(0, size, GROUP):
+                    squared_distances(near, j, point, weights, i * size + j)
+                _weigh(weights, i * size, size, radius[start + i], edges[i], inner, outer)
             for power in range(2 if len(noise_sums) else 1):
-                totals, flat = noise_sums if power else sums, weights.ravel()
-                for j in range(len(flat) if power else 0):
-                    flat[j] *= flat[j]
-                np.dot(weights, terms, product)
-                for i in range(len(rows)):
-                    into, part = totals[rows[i]], product[i]
-                    for j in range(len(into)):
-                        into[j] += part[j]
-
-
-@kernel
-def box_distances(x: Array, low: Array, high: Array, least: Array, most: Array) -> None:
-    """The least and the greatest squared distance from each of the places `x` to a box's points."""
-    for j in range(len(least)):
-        least[j] = most[j] = 0
-    for column in range(len(x)):
-        values, bottom, top = x[column], low[column], high[column]
-        for j in range(len(values)):
-            least[j] += (values[j] - min(max(values[j], bottom), top)) ** 2
-            most[j] += max(values[j] - bottom, top - values[j]) ** 2
-
-
-@kernel
-def count_within(
-    x: Array, lows: Array, highs: Array, points: Array, squares: Array, counts: Array
-) -> None:
-    """How many rows are within a squared distance of each point (d, m), for d from 2 to 4.
-
-    All is in single precision. Only tiles of rows whose boxes the edge crosses are looked into.
-    """
-    last = len(x) - 1
-    least, most = np.empty_like(squares), np.empty_like(squares)
-    for tile in range(len(lows)):
-        box_distances(points, lows[tile], highs[tile], least, most)
-        first = tile * TILE
-        a, b = x[0, first : first + TILE], x[1, first:]
-        c, d = x[min(2, last), first:], x[last, first:]
-        for i in range(len(squares)):
-            limit, found = squares[i], np.int32(0)
-            if not least[i] <= limit < most[i]:
-                counts[i] += len(a) * (limit >= most[i])
-                continue
-            p, q, r, s = points[0, i], points[1, i], points[min(2, last), i], points[last, i]
-            for j in range(len(a)):
-                square = (a[j] - p) * (a[j] - p) + (b[j] - q) * (b[j] - q)
-                if last > 1:
-                    square += (c[j] - r) * (c[j] - r)
-                if last > 2:
-                    square += (d[j] - s) * (d[j] - s)
-                found = np.int32(found + np.int32(square <= limit))
-            counts[i] += found
+                totals = noise_sums if power else sums
+                n_wanted = totals.shape[1]
+                for j in range(m * size if power else 0):
+                    weights[j] *= weights[j]
+                np.dot(
+                    weights[: m * size].reshape(m, size),
+                    terms[: n_wanted * size].reshape(n_wanted, size).T,
+                    product[: m * n_wanted].reshape(m, n_wanted),
+                )
+                into = totals[start:].ravel()
+                for j in range(m * n_wanted):
+                    into[j] += product[j]
+        for i in range(start, start + m):
+            frames[i, 0], frames[i, 1] = _LEAST_PIVOT * total / max(count, 1), unit
+            for column in range(n_columns):
+                frames[i, 2 + column] = (points[column, i] - centre[column]) * (1 / unit)
+        start += m
+        group = largest_group(start)
 
 
 @kernel
@@ -243,7 +203,46 @@ def spread_on_lattice(
                 shares[j + size + size] = -share * outer * t
                 shares[j + size + size + size] = share * inner * (t + 1)
             size *= np.uintp(4)
-        for load in range(len(loads)):
-            value, into = loads[load, site], lattice[load]
+        for row in range(len(loads)):
+            value, into = loads[row, site], lattice[row]
             for j in range(size):
                 into[np.uintp(corner + offsets[j])] += value * shares[j]
+
+
+@kernel
+def chebyshev_values(
+    series: Array, size: int, low: Array, high: Array, points: Array, rows: Array, table: Array
+) -> None:
+    """Fill those `rows` of the table from tensor series (outputs, size^d) on a box."""
+    n_columns = len(low)
+    bases, partial = np.ones((n_columns, size, WIDTH)), np.empty((series.shape[1] // size, WIDTH))
+    for first in range(0, len(rows), WIDTH):
+        count = min(WIDTH, len(rows) - first)
+        for column in range(n_columns):
+            middle, half = (low[column] + high[column]) / 2, (high[column] - low[column]) / 2
+            for j in range(count):
+                bases[column, 1, j] = points[np.uintp(rows[first + j]), column]
+            at = column * size * WIDTH
+            t = (load(bases, at + WIDTH) - middle) / half
+            earlier, current = filled(1.0), t
+            for power in range(1, size):
+                store(bases, at + power * WIDTH, current)
+                earlier, current = current, t * current * 2.0 - earlier
+        for output in range(len(series)):
+            remaining = series.shape[1]
+            for column in range(n_columns - 1, -1, -1):
+                remaining //= size
+                for term in range(remaining):
+                    total = filled(0.0)
+                    for power in range(size):
+                        basis, at = (
+                            load(bases, (column * size + power) * WIDTH),
+                            term * size + power,
+                        )
+                        if column == n_columns - 1:
+                            total = total + basis * series[output, np.uintp(at)]
+                        else:
+                            total = total + basis * load(partial, at * WIDTH)
+                    store(partial, term * WIDTH, total)
+            for j in range(count):
+                table[output, np.uintp(rows[first + j])] = partial[0, j]

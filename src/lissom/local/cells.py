@@ -29,7 +29,7 @@ _NODES = {2: 9, 3: 7, 4: 6}
 _CHECKS = {2: 40, 3: 80, 4: 160}
 _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
-_AFFORDABLE_PAIRS = 2e8
+_AFFORDABLE_PAIRS = 5e7
 _LEAST_NEIGHBORS = 1_000
 
 
@@ -54,27 +54,21 @@ def _layout(n_columns: int) -> tuple[Array, Array, Array]:
 
 
 def _series(problem: Problem, table: Array) -> Array:
-    """Chebyshev coefficients (outputs, p, ..., p); of the logarithm for influence and variance."""
+    """Chebyshev coefficients (boxes, outputs, p, ..., p) from the table at each box's nodes.
+
+    They are of the logarithm for influence and variance.
+    """
     inverse = _layout(problem.n_columns)[2]
-    series = _logged(problem, table).reshape(-1, *[len(inverse)] * problem.n_columns)
+    series = _logged(problem, table).reshape(len(table), -1, *[len(inverse)] * problem.n_columns)
+    series = series.swapaxes(0, 1)
     for _ in range(problem.n_columns):
-        series = np.tensordot(series, inverse, axes=(1, 1))
+        series = np.tensordot(series, inverse, axes=(2, 1))
     return series
 
 
 def _logged(problem: Problem, table: Array) -> Array:
     positive = np.maximum(table[problem.n_responses :], np.finfo(float).tiny)
     return np.concatenate([table[: problem.n_responses], np.log(positive)])
-
-
-def _values(series: Array, points: Array) -> Array:
-    """A series at points of [-1, 1]^d."""
-    size = series.shape[1]
-    bases = chebyshev.chebvander(points.T, size - 1).transpose(0, 2, 1)
-    values = series.reshape(-1, size) @ bases[-1]
-    for basis in bases[-2::-1]:
-        values = np.einsum("apm,pm->am", values.reshape(-1, size, len(points)), basis)
-    return values
 
 
 @dataclass(eq=False)
@@ -87,16 +81,19 @@ class _Box:
     column: int = 0
     halves: list["_Box"] = field(default_factory=list)
 
-    @property
+    @cached_property
     def middle(self) -> Array:
         return (self.low + self.high) / 2
 
     def place(self, points: Array) -> Array:
         return self.middle + points * (self.high - self.low) / 2
 
-    def locate(self, columns: Array) -> Array:
-        """The inverse of `place`, for points given as (d, m)."""
-        return ((columns - self.middle[:, None]) * (2 / (self.high - self.low))[:, None]).T
+    def interpolate(self, series: Array, points: Array, rows: Array, table: Array) -> None:
+        """Fill those rows of a table with a series' values."""
+        from lissom.compiled.local_space import chebyshev_values
+
+        flat = series.reshape(len(series), -1)
+        chebyshev_values(flat, series.shape[1], self.low, self.high, points, rows, table)
 
     @property
     def has_room(self) -> bool:
@@ -132,14 +129,14 @@ class Cells:
         with serial_blas():
             outermost = (directions @ sites.columns).argmax(axis=1)
             probes = sites.x[np.union1d(_some(np.arange(len(sites)), _EXACT_CHECKS), outermost)]
-            exact = np.hstack(map_threads(partial(fit_exactly, problem), np.array_split(probes, 2)))
+            exact = fit_exactly(problem, probes)
             self._at_rows = exact[: problem.n_responses]
             self._lattice: Lattice | None
             for steps in _STEPS_PER_RADIUS:
-                self._lattice = Lattice(problem, steps, probes, self._tolerance()[0] / 5)
-                if self._excess(_logged(problem, exact), self._lattice.fit(probes)) <= 1:
+                self._lattice = Lattice(problem, steps)
+                if self._excess(_logged(problem, exact), self._lattice.fit(probes)).max() <= 1:
                     self._refine()
-                    if self._excess(_logged(problem, exact), self.fit(probes)) <= 2:
+                    if self._excess(_logged(problem, exact), self.fit(probes)).max() <= 2:
                         return
             self._lattice = None
             self._refine()
@@ -159,11 +156,10 @@ class Cells:
             return self._lattice.fit(points, variance)
         return fit_exactly(dataclasses.replace(self._problem, variance=variance), points)
 
-    def _fit_groups(self, groups: list[Array], variance: bool = False) -> list[Array]:
-        if self._lattice and groups:
-            ends = np.cumsum([len(points) for points in groups])
-            return np.split(self._fit_each(np.vstack(groups), variance), ends[:-1], axis=1)
-        return map_threads(lambda points: self._fit_each(points, variance), groups)
+    def _series_of(self, boxes: list[_Box], variance: bool = False) -> Array:
+        nodes = _layout(self._problem.n_columns)[0]
+        points = np.vstack([box.place(nodes) for box in boxes])
+        return _series(self._problem, self._fit_each(points, variance))
 
     def _refine(self) -> None:
         problem, sites = self._problem, self._problem.sites
@@ -179,15 +175,17 @@ class Cells:
                     pending += box.halve(sites.columns, rows, [int((box.high - box.low).argmax())])
                 elif len(rows) > 3 * len(nodes) and box.has_room:
                     ready.append((box, rows))
-            tables = self._fit_groups([box.place(nodes) for box, _ in ready])
-            for (box, rows), table in zip(ready, tables, strict=True):
-                series = _series(problem, table)
-                tails = _tails(series, self._tolerance())
+            if not ready:
+                break
+            each = self._series_of([box for box, _ in ready])
+            for (box, rows), series, tails in zip(
+                ready, each, _tails(each, self._tolerance()), strict=True
+            ):
                 if tails.max() <= 1:
                     smooth.append((box, rows, series, [int(tails.argmax())]))
                 else:
                     pending += box.halve(sites.columns, rows, np.flatnonzero(tails > 1).tolist())
-            passed = self._check([trial[:3] for trial in smooth])
+            passed = self._check([trial[:3] for trial in smooth]) if smooth else []
             for (box, rows, series, roughest), is_good in zip(smooth, passed, strict=True):
                 if is_good:
                     box.series = series
@@ -195,37 +193,36 @@ class Cells:
                 else:
                     pending += box.halve(sites.columns, rows, roughest)
 
-    def _check(self, trials: list[tuple[_Box, Array, Array]]) -> list[bool]:
+    def _check(self, trials: list[tuple[_Box, Array, Array]]) -> Array:
         """Whether each series holds across its box and at its rows, which may crowd in a corner."""
         problem, checks = self._problem, _layout(self._problem.n_columns)[1]
         groups = [
             np.vstack([box.place(checks), problem.sites.x[_some(rows, len(checks))]])
             for box, rows, _ in trials
         ]
-        tables = self._fit_groups(groups)
-        at_rows = [table[: problem.n_responses, len(checks) :] for table in tables]
-        self._at_rows = np.hstack([self._at_rows, *at_rows])
-        return [
-            self._excess(_values(series, box.locate(points.T)), table) <= 1
-            for (box, _, series), points, table in zip(trials, groups, tables, strict=True)
-        ]
+        points, starts = np.vstack(groups), np.cumsum([0, *map(len, groups)])
+        table = self._fit_each(points)
+        logged, is_row = np.empty_like(table), np.ones(len(points), dtype=bool)
+        for (box, _, series), start, stop in zip(trials, starts, starts[1:], strict=False):
+            box.interpolate(series, points, np.arange(start, stop), logged)
+            is_row[start : start + len(checks)] = False
+        self._at_rows = np.hstack([self._at_rows, table[: problem.n_responses, is_row]])
+        return np.maximum.reduceat(self._excess(logged, table), starts[:-1]) <= 1
 
-    def _excess(self, logged: Array, table: Array) -> float:
-        """The largest gap between two answers, in tolerances."""
-        gaps = np.abs(logged - _logged(self._problem, table)).max(axis=1)
-        return float((gaps / self._tolerance()).max())
+    def _excess(self, logged: Array, table: Array) -> Array:
+        """The gap between two answers at each point, in tolerances."""
+        gaps = np.abs(logged - _logged(self._problem, table))
+        return (gaps / self._tolerance()[:, None]).max(axis=0)
 
     @cached_property
     def _with_variance(self) -> dict[_Box, Array]:
-        nodes = _layout(self._problem.n_columns)[0]
-        tables = self._fit_groups([box.place(nodes) for box in self._leaves], variance=True)
-        return {b: _series(self._problem, t) for b, t in zip(self._leaves, tables, strict=True)}
+        return dict(zip(self._leaves, self._series_of(self._leaves, variance=True), strict=True))
 
     def fit(self, points: Array, variance: bool = False) -> Array:
         """The problem's table. Outside the box around the data it is exact."""
         problem = dataclasses.replace(self._problem, variance=variance)
-        table = np.empty((problem.n_outputs, len(points)))
-        columns, root = np.ascontiguousarray(points.T), self._root
+        table = np.zeros((problem.n_outputs, len(points)))
+        points, columns, root = np.ascontiguousarray(points), points.T.copy(), self._root
         is_inside = ((columns >= root.low[:, None]) & (columns <= root.high[:, None])).all(axis=0)
         pending, jobs, singly = [(root, np.flatnonzero(is_inside))], [], [np.empty(0, int)]
         while pending:
@@ -236,20 +233,14 @@ class Cells:
                 singly.append(rows)
             elif len(rows):
                 series = self._with_variance[box] if variance else box.series
-                jobs += [(box, series, rows[part]) for part in row_slices(len(rows), 8192)]
-        rows = np.concatenate(singly)
-
-        def interpolate(job: tuple[_Box, Array, Array]) -> None:
-            box, series, part = job
-            values = _values(series, box.locate(columns.take(part, axis=1)))
-            np.exp(values[problem.n_responses :], out=values[problem.n_responses :])
-            for into, row in zip(table, values, strict=True):
-                into[part] = row
-
-        with serial_blas():
-            map_threads(interpolate, jobs)
+                parts = row_slices(len(rows), 1 << 16)
+                jobs += [partial(box.interpolate, series, points, rows[p], table) for p in parts]
+        map_threads(lambda job: job(), jobs)
+        np.exp(table[problem.n_responses :], out=table[problem.n_responses :])
+        if len(rows := np.concatenate(singly)):
             table[:, rows] = self._fit_each(points[rows], variance)
-        table[:, ~is_inside] = fit_exactly(problem, points[~is_inside])
+        if not is_inside.all():
+            table[:, ~is_inside] = fit_exactly(problem, points[~is_inside])
         return table
 
 
@@ -258,12 +249,12 @@ def _some(rows: Array, count: int) -> Array:
 
 
 def _tails(series: Array, tolerance: Array) -> Array:
-    """For each covariate, the most that its highest power adds at any node, in tolerances."""
-    tails, basis = [], _basis_at_nodes(series.ndim - 1)
-    for axis in range(1, series.ndim):
-        highest = np.moveaxis(series, axis, 0)[-1].reshape(len(series), -1)
-        tails.append((np.abs(highest @ basis.T).max(axis=1) / tolerance).max())
-    return np.array(tails)
+    """For each box and covariate, the most that its highest power adds at a node, in tolerances."""
+    tails, basis = [], _basis_at_nodes(series.ndim - 2)
+    for axis in range(2, series.ndim):
+        highest = series.take(-1, axis=axis).reshape(*series.shape[:2], -1)
+        tails.append((np.abs(highest @ basis.T).max(axis=2) / tolerance).max(axis=1))
+    return np.transpose(tails)
 
 
 @cache

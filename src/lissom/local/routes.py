@@ -37,16 +37,15 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
     """The problem's table at points that are in `spatial_order`."""
     rule, neighbors = problem.neighborhood, typical_neighbors(problem)
     work = len(points) * (neighbors + 24) * n_terms(problem.n_columns, problem.degree)
-    falls_to_zero = rule.kernel is not None and rule.kernel.outer > 0
-    is_scannable = falls_to_zero or not rule.k
     if work < _SMALL_WORK and neighbors < 5_000:
         route, size = fit_directly, max(len(points), 1)
     elif problem.n_columns == 1:
         # Each chunk begins by adding up a whole window.
         route, size = fit_on_line, int(max(1 << 15, min(neighbors / 4, 1 << 17)))
-    elif is_scannable and neighbors > _FEW_NEIGHBORS:
+    elif rule.kernel is not None and _shares_neighbors(problem, neighbors, len(points)):
         route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
-        size = min(size, max(len(points) // 4 + 1, 128))
+        size = min(size, max(len(points) // 8 + 1, min(len(points) // 2 + 1, 1024), 16))
+        _ = problem.sites.box_tree
     else:
         route, size = fit_directly, int(np.clip(1e5 / neighbors, 64, 1 << 13))
         if problem.n_columns > 1:
@@ -65,6 +64,12 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
     if len(weightless := unanswered(problem, table)):
         table[:, weightless] = fit_exactly(_without_weightless_sites(problem), points[weightless])
     return table
+
+
+def _shares_neighbors(problem: Problem, neighbors: float, n_points: int) -> bool:
+    if neighbors > _FEW_NEIGHBORS:
+        return True
+    return problem.n_columns <= 4 and n_points >= 10_000
 
 
 def unanswered(problem: Problem, table: Array) -> Array:

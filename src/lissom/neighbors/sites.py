@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lissom.neighbors.box_tree import BoxTree
 from lissom.records import Array
 
 _ROWS_PER_CELL = 128
@@ -111,6 +112,10 @@ class Sites:
         from scipy.spatial import cKDTree
 
         return cKDTree(self.x, balanced_tree=False, compact_nodes=False)
+
+    @cached_property
+    def box_tree(self) -> BoxTree:
+        return BoxTree.of(self.x, self.counts if self.has_ties else None)
 
     def pool(self, values: Array) -> Array:
         """Sums over each site's rows, along the last axis."""
