@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lissom.compiled.density_tree import exp_of_negative
-from lissom.compiled.jit import inlined, kernel, summing_kernel
-from lissom.compiled.lanes import WIDTH, filled, lane, load, store
+from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.lanes import WIDTH, add_at, filled, lane, lane_sum, load, store
 from lissom.records import Array
 
 # Row 2b marks the lanes whose number has bit b, and row 2b + 1 the others.
@@ -21,7 +21,11 @@ _BITS = _BITS.astype(float)
 # Running sums carry an error of about 1e-14 of all the weight that has passed through them, so a
 # pivot must be this share of it. A cubic's last pivot is naturally smaller.
 _LEAST_PIVOTS = (1e-4, 1e-4, 3e-5, 3e-6)
-_LONG_STRETCH, _BLOCK = 48, 512
+_LONG_STRETCH, _BLOCK, _TILE = 24, 4 * WIDTH, 256
+_DRIFT = 0.25  # how far a point may be from its anchor, in radii
+# This many terms of exp(u·t), weighted by exp(-t²/2), are right to 1e-16 while |u| is at most 1.
+_GAUSSIAN_TERMS = 30
+_INVERSE_FACTORIALS = 1 / np.maximum(np.arange(_GAUSSIAN_TERMS), 1.0).cumprod()
 
 
 @inlined
@@ -200,12 +204,12 @@ def aligned_empty(size: int) -> Array:
 
 
 @inlined
-def _end_of_run(points: Array, radius: Array, first: int, anchor: float, drift: float) -> int:
+def _end_of_run(points: Array, radius: Array, first: int, anchor: float) -> int:
     """Past the last point that is close enough to the anchor, and of a radius like the first's."""
     end, unit = first + 1, radius[first]
     while end < len(points):
         at = np.uintp(end)
-        if points[at] - anchor > drift * radius[at] or not 0.6 * unit < radius[at] < 2 * unit:
+        if points[at] - anchor > _DRIFT * radius[at] or not 0.6 * unit < radius[at] < 2 * unit:
             break
         end += 1
     return end
@@ -213,16 +217,14 @@ def _end_of_run(points: Array, radius: Array, first: int, anchor: float, drift: 
 
 @inlined
 def _expand_kernel(
-    taylor: Array, decay: float, to_anchor: Any, radius: Any, unit: float, coefficients: Array
+    taylor: Array, to_anchor: Any, radius: Any, unit: float, coefficients: Array
 ) -> None:
     """For a point in each lane, the kernel's coefficients of t^m: rows 2m left and 2m + 1 right."""
     n_powers, per_radius = taylor.shape[1], 1.0 / radius
-    u, scale = to_anchor * per_radius, filled(1.0)
-    # The Gaussian's m-th polynomial is a multiple of u^m, which `scale` takes in.
-    step = per_radius * unit * (u if decay else filled(1.0))
+    u, scale, step = to_anchor * per_radius, filled(1.0), per_radius * unit
     for m in range(n_powers):
         left, right = filled(0.0), filled(0.0)
-        for power in range(m if decay else n_powers - 1 - m, m - 1 if decay else -1, -1):
+        for power in range(n_powers - 1 - m, -1, -1):
             left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
             right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
         store(coefficients, 2 * m * WIDTH, left * scale)
@@ -230,51 +232,123 @@ def _expand_kernel(
         scale = scale * step
 
 
+@inlined
+def _natural_unit(radius: float, anchor: float, lowest: float, highest: float) -> float:
+    """Where the sites are much closer than the radius, their spread is the natural unit."""
+    return min(radius, max(anchor - lowest, highest - anchor, 1e-6 * radius))
+
+
 @kernel
-def _offset(place: float, anchor: float, per_unit: float) -> float:
-    """Compiled apart, so that no reordering multiplies before it subtracts."""
-    return (place - anchor) * per_unit
-
-
-@summing_kernel
 def _add_stretch(
     x: Array,
     loads: Array,
     start: int,
     stop: int,
     frame: tuple[float, float, float],
-    n_moments: int,
+    scratch: Array,
     totals: Array,
 ) -> float:
-    """Move a total's pointer over many sites at once, with vectors across sites and not powers.
+    """Add the moments of many sites, with vectors across sites and not powers; or take them away,
+    if `stop` is before `start`.
 
-    `frame` is (anchor, 1 / unit, the fading's rate). Returns the weight that has passed.
+    `frame` is (anchor, 1 / unit, rate), and loads fade as exp(-rate·t²). `scratch` has room for three
+    tiles, then a vector for each moment of each load. Returns the weight that has passed.
     """
     anchor, per_unit, rate = frame
-    t, fading, terms = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
-    sign, stride, passed = 1.0 if stop > start else -1.0, len(totals) // len(loads), 0.0
-    for first in range(min(start, stop), max(start, stop), _BLOCK):
-        size = min(_BLOCK, max(start, stop) - first)
-        places, weights = x[first:], loads[0, first:]
+    n_moments = (len(scratch) - 3 * _TILE) // (WIDTH * len(loads))
+    for j in range(3 * _TILE, len(scratch), WIDTH):
+        store(scratch, j, filled(0.0))
+    passed, last = filled(0.0), max(start, stop)
+    for first in range(min(start, stop), last, _TILE):
+        size = min(_TILE, last - first)
+        padded = -(-size // _BLOCK) * _BLOCK
+        for j in range(3):
+            for at in range(padded - _BLOCK, padded, WIDTH):
+                store(scratch, j * _TILE + at, filled(0.0))
         for j in range(size):
-            t[j] = _offset(places[j], anchor, per_unit)
-            exponent = -rate * t[j] * t[j]
-            fading[j] = exp_of_negative(exponent) if exponent > -45.0 else 0.0
-            passed += max(fading[j], 0.1) * weights[j]
+            scratch[j] = (x[np.uintp(first + j)] - anchor) * per_unit
+        for j in range(padded):
+            scratch[_TILE + j] = exp_of_negative(-rate * scratch[j] ** 2) if rate else 1.0
         for column in range(len(loads)):
-            weights = loads[column, first:]
             for j in range(size):
-                terms[j] = fading[j] * weights[j]
-            for power in range(0, n_moments, 2):
-                even, odd = 0.0, 0.0
-                for j in range(size):
-                    term = terms[j] * t[j]
-                    even += terms[j]
-                    odd += term
-                    terms[j] = term * t[j]
-                totals[column * stride + power] += sign * even
-                totals[column * stride + power + 1] += sign * odd
-    return passed
+                scratch[2 * _TILE + j] = loads[column, np.uintp(first + j)]
+            for at in range(0, padded, _BLOCK):
+                (t, u, v, w), (p, q, r, s) = _block(scratch, at), _block(scratch, _TILE + at)
+                a, b, c, d = _block(scratch, 2 * _TILE + at)
+                if not column:
+                    passed = passed + ((a + b) + (c + d))
+                a, b, c, d = a * p, b * q, c * r, d * s
+                for power in range(column * n_moments, (column + 1) * n_moments):
+                    add_at(scratch, 3 * _TILE + power * WIDTH, (a + b) + (c + d))
+                    a, b, c, d = a * t, b * u, c * v, d * w
+    sign, stride = 1.0 if stop > start else -1.0, len(totals) // len(loads)
+    for column in range(len(loads)):
+        for power in range(n_moments):
+            moment = load(scratch, 3 * _TILE + (column * n_moments + power) * WIDTH)
+            totals[np.uintp(column * stride + power)] += sign * lane_sum(moment)
+    return lane_sum(passed)
+
+
+@inlined
+def _block(values: Array, at: int) -> Any:
+    first, second = load(values, at), load(values, at + WIDTH)
+    return first, second, load(values, at + 2 * WIDTH), load(values, at + 3 * WIDTH)
+
+
+@kernel
+def gaussian_sums(
+    x: Array,
+    loads: Array,
+    points: Array,
+    width: float,
+    reach: float,
+    decay: float,
+    degree: int,
+    sums: Array,
+    frames: Array,
+) -> None:
+    """Sums under exp(-decay·(distance / width)²), of the sites within `reach` of an anchor.
+
+    With t a site's offset from the anchor and s a point's, exp(-(t - s)²) is exp(-t²) exp(-s²)
+    times a series in s·t, so the points within a width of it share one set of moments.
+    """
+    n_loads, n_moments = len(loads), _GAUSSIAN_TERMS + 2 * degree
+    n_sums, n = degree + n_loads * (degree + 1), np.uintp(len(x))
+    scratch = aligned_empty(3 * _TILE + n_loads * n_moments * WIDTH)
+    moments, offsets, values = np.empty(n_loads * n_moments), np.zeros(WIDTH), np.empty(WIDTH)
+    fading, start = np.empty(WIDTH), 0
+    while start < len(points):
+        stop = start + 1
+        while stop < len(points) and points[np.uintp(stop)] - points[start] <= 2 * width:
+            stop += 1
+        anchor = (points[start] + points[stop - 1]) / 2
+        low = np.intp(_first_past(x, np.uintp(0), n, anchor, -reach))
+        high = np.intp(_first_past(x, np.uintp(low), n, anchor, reach))
+        unit = _natural_unit(width, anchor, x[min(low, len(x) - 1)], x[high - 1])
+        rate = decay * (unit / width) ** 2
+        for j in range(len(moments)):
+            moments[j] = 0.0
+        passed = _add_stretch(x, loads, low, high, (anchor, 1 / unit, rate), scratch, moments)
+        least_pivot = _LEAST_PIVOTS[degree] * max(moments[0], 0.1 * passed)
+        for first in range(start, stop, WIDTH):
+            count = min(WIDTH, stop - first)
+            for j in range(count):
+                at = np.uintp(first + j)
+                offsets[j] = (points[at] - anchor) * (1 / unit)
+                frames[at, 0], frames[at, 1], frames[at, 2] = least_pivot, unit, offsets[j]
+            for j in range(WIDTH):
+                fading[j] = exp_of_negative(-rate * offsets[j] ** 2)
+            step, stored = load(offsets, 0) * (2 * rate), first * n_sums
+            for column in range(n_loads):
+                for power in range(degree + 1 if column else 2 * degree + 1):
+                    total, at = filled(0.0), np.uintp(column * n_moments + power)
+                    for m in range(_GAUSSIAN_TERMS - 1, -1, -1):
+                        total = total * step + moments[at + np.uintp(m)] * _INVERSE_FACTORIALS[m]
+                    store(values, 0, total * load(fading, 0))
+                    for j in range(count):
+                        sums[np.uintp(stored + j * n_sums)] = values[j]
+                    stored += 1
+        start = stop
 
 
 @kernel
@@ -286,7 +360,6 @@ def running_sums(
     radius: Array,
     edge: Array,
     taylor: Array,
-    decay: float,
     degree: int,
     sums: Array,
     frames: Array,
@@ -295,8 +368,8 @@ def running_sums(
 
     On each side of a point the kernel is a polynomial in t, the offset from the anchor, so its
     sums combine that side's moments of t, and these change by a few sites from point to point.
-    `taylor[side, m]` is the polynomial in the anchor's u that gives the coefficient of t^m. The
-    Gaussian is exp(-decay·t²) times such a series. `edge` is the weight of sites on the edge.
+    `taylor[side, m]` is the polynomial in the anchor's u that gives the coefficient of t^m.
+    `edge` is the weight of sites on the edge.
     """
     n_loads, n_powers = len(loads), taylor.shape[1]
     n_moments = n_powers + 2 * degree
@@ -305,7 +378,7 @@ def running_sums(
     size = n_loads * stride
     totals, sides = aligned_empty(3 * size), aligned_empty(2 * WIDTH * size)
     coefficients, places = np.empty((2 * n_powers, WIDTH)), np.zeros((2, WIDTH))
-    bits, drift = _bit_lanes(), 0.5 if decay else 0.25
+    bits, scratch = _bit_lanes(), aligned_empty(3 * _TILE + n_loads * n_moments * WIDTH)
     i, stored, least_pivot = 0, 0, _LEAST_PIVOTS[degree]
     while i < len(points):
         unit = radius[i]
@@ -314,13 +387,12 @@ def running_sums(
             stored += degree + n_loads * (degree + 1)
             i += 1
             continue
-        anchor = points[i] + 0.9 * drift * unit
-        end = _end_of_run(points, radius, i, anchor, drift)
+        anchor = points[i] + 0.9 * _DRIFT * unit
+        end = _end_of_run(points, radius, i, anchor)
         anchor = min(anchor, (points[i] + points[end - 1]) / 2)
-        # Where the sites are much closer than the radius, their spread is the natural unit.
         lowest, highest = x[min(windows[i, 0], len(x) - 1)], x[windows[end - 1, 3] - 1]
-        unit = min(unit, max(anchor - lowest, highest - anchor, 1e-6 * unit))
-        per_unit, rate = 1 / unit, decay * (unit / radius[i]) ** 2
+        unit = _natural_unit(unit, anchor, lowest, highest)
+        per_unit = 1 / unit
         for j in range(len(totals)):
             totals[j] = 0.0
         middle = windows[i, 1]
@@ -338,15 +410,14 @@ def running_sums(
                 goals = (low, min(max(middle, low), high), high)
                 for which in range(3):
                     now, goal = pointers[which], goals[which]
-                    if decay and abs(goal - now) > _LONG_STRETCH:
-                        frame, own = (anchor, per_unit, rate), totals[which * size :][:size]
-                        passed += _add_stretch(x, loads, now, goal, frame, n_moments, own)
+                    if abs(goal - now) > _LONG_STRETCH:
+                        frame, own = (anchor, per_unit, 0.0), totals[which * size :][:size]
+                        passed += _add_stretch(x, loads, now, goal, frame, scratch, own)
                         continue
                     for site in range(np.uintp(min(now, goal)), np.uintp(max(now, goal))):
                         t = (x[site] - anchor) * per_unit
-                        fading = np.exp(-rate * t * t) if decay else 1.0
-                        passed += max(fading, 0.1) * loads[0, site]
-                        powers = _powers(t, bits) * (fading if goal > now else -fading)
+                        passed += loads[0, site]
+                        powers = _powers(t, bits) * (1.0 if goal > now else -1.0)
                         for vector in range(n_vectors):
                             # The weights and the first response are always there: no loop.
                             to = which * size + vector * WIDTH
@@ -366,9 +437,8 @@ def running_sums(
                 places[0, b], places[1, b] = anchor - point, radius[at]
                 frames[at, 0], frames[at, 1] = least_pivot * passed, unit
                 frames[at, 2] = (point - anchor) * per_unit
-            _expand_kernel(taylor, decay, load(places, 0), load(places, WIDTH), unit, coefficients)
+            _expand_kernel(taylor, load(places, 0), load(places, WIDTH), unit, coefficients)
             for b in range(count):
-                fading = np.exp(-rate * frames[i, 2] ** 2) if decay else 1.0
                 for column in range(n_loads):
                     left, right = filled(0.0), filled(0.0)
                     to = 2 * b * size + column * stride
@@ -383,6 +453,6 @@ def running_sums(
                             for site in range(windows[i, side], windows[i, side + 1]):
                                 powers = _powers((x[site] - anchor) * per_unit, bits)
                                 left = left + powers * (edge[i] * loads[column, site])
-                    store(sums, stored, (left + right) * fading)
+                    store(sums, stored, left + right)
                     stored += degree + 1 if column else 2 * degree + 1
                 i += 1

@@ -16,7 +16,6 @@ from lissom.records import Array
 
 # Below this many sites a window, adding them up beats keeping running moments.
 _NARROW = 20
-_GAUSSIAN_TERMS = 26
 _SPARE = 8
 _FEW_POINTS = 32
 _FEW_PAIRS = 100_000
@@ -36,26 +35,31 @@ class Windows(NamedTuple):
 
 def fit_on_line(problem: Problem, points: Array) -> Array:
     """The problem's table at rising points (m, 1)."""
-    windows = _find_windows(problem, points[:, 0])
-    kernel = problem.neighborhood.kernel
-    sampled = windows.bounds[:: len(points) // 64 + 1]
+    rule, places = problem.neighborhood, points[:, 0]
+    # A Gaussian of fixed width needs windows only where its series fails.
+    windows = _find_windows(problem, places[:: len(points) // 64 + 1 if rule.is_unbounded else 1])
+    sampled = windows.bounds[:: len(windows.points) // 64 + 1]
     is_narrow = np.mean(sampled[:, 3] - sampled[:, 0]) < _NARROW
     x, loads = problem.sites.x[:, 0], problem.loads
-    if is_narrow or kernel is None:
+    if is_narrow or rule.kernel is None:
+        windows = _find_windows(problem, places) if rule.is_unbounded else windows
         return _fit_site_by_site(problem, x, loads, windows)
-    if kernel.is_gaussian and problem.neighborhood.k:
+    if rule.is_unbounded:
+        table = _fit_by_series(problem, places)
+    elif rule.kernel.is_gaussian:
         return _fit_by_condensing(problem, x, loads, windows)
-    table = _fit_by_running_moments(problem, kernel, windows)
-    lopsided = np.flatnonzero(np.isnan(table[problem.n_responses]))
-    if len(lopsided):
-        table[:, lopsided] = _fit_by_condensing(problem, x, loads, windows.take(lopsided))
+    else:
+        table = _fit_by_running_moments(problem, rule.kernel, windows)
+    if len(lopsided := np.flatnonzero(np.isnan(table[problem.n_responses]))):
+        windows = _find_windows(problem, places[lopsided])
+        table[:, lopsided] = _fit_by_condensing(problem, x, loads, windows)
     return table
 
 
 def _find_windows(problem: Problem, points: Array) -> Windows:
     from lissom.compiled.local_line import nearest_windows
 
-    sites, rule = problem.sites, problem.neighborhood
+    sites, rule, points = problem.sites, problem.neighborhood, np.ascontiguousarray(points)
     x, size = sites.x[:, 0], len(points)
     bounds, radius, share = np.empty((size, 4), np.int64), np.empty(size), np.empty(size)
     if rule.k:
@@ -141,9 +145,8 @@ def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) 
     edge = windows.share * float(kernel.name == "uniform")
 
     def run(loads: Array, power: int, edge: Array, into: Array) -> None:
-        series = _taylor_table(kernel, power), 0.5 * power * kernel.is_gaussian
-        x = problem.sites.x[:, 0]
-        running_sums(x, loads, *windows[:3], edge, *series, problem.degree, into, frames)
+        x, series = problem.sites.x[:, 0], _taylor_table(kernel, power)
+        running_sums(x, loads, *windows[:3], edge, series, problem.degree, into, frames)
 
     if problem.variance:
         run(problem.loads[:1], 2, edge**2, noise_sums)
@@ -151,12 +154,21 @@ def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) 
     return _solve(problem, sums, noise_sums, frames)
 
 
+def _fit_by_series(problem: Problem, points: Array) -> Array:
+    from lissom.compiled.local_line import gaussian_sums
+
+    sums, noise_sums, frames = _buffers(problem, len(points))
+    x, width = problem.sites.x[:, 0], problem.neighborhood.radius
+    shared = points, width, (GAUSSIAN_REACH + 1) * width
+    if problem.variance:
+        gaussian_sums(x, problem.loads[:1], *shared, 1.0, problem.degree, noise_sums, frames)
+    gaussian_sums(x, problem.loads, *shared, 0.5, problem.degree, sums, frames)
+    return _solve(problem, sums, noise_sums, frames)
+
+
 @cache
 def _taylor_table(kernel: Kernel, power: int) -> Array:
     """[side, m]: the m-th Taylor coefficient of kernel^power at u, as a polynomial in u."""
-    if kernel.is_gaussian:
-        series = [(-power) ** m / math.factorial(m) for m in range(_GAUSSIAN_TERMS)]
-        return np.array([np.diag(series)] * 2)
     right = polynomial.polypow(kernel.coefficients, power)
     size = len(right)
     table = np.zeros((2, size, size))

@@ -41,7 +41,7 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
         route, size = fit_directly, max(len(points), 1)
     elif problem.n_columns == 1:
         # Each chunk begins by adding up a whole window.
-        route, size = fit_on_line, int(max(1 << 15, min(neighbors / 4, 1 << 17)))
+        route, size = fit_on_line, int(max(1 << 15, min(neighbors / 16, 1 << 19)))
     elif rule.kernel is not None and _shares_neighbors(problem, neighbors, len(points)):
         route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
         size = min(size, max(len(points) // 8 + 1, min(len(points) // 2 + 1, 1024), 16))
