@@ -8,8 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lissom
+from lissom.additive import preparation
 from lissom.design import layout
-from lissom.fitting import thinning
+from lissom.design.matrix import Design, Runs
+from lissom.fitting import solution, thinning
+from lissom.fitting.likelihood import Likelihood
 from lissom.linalg.arrow import Arrow
 from lissom.terms import building
 
@@ -142,3 +145,57 @@ def test_a_small_fit_in_a_plain_script_warns_and_loads_no_numba():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "<string>:1: FitWarning: Dropped 10 of 50" in done.stderr
+
+
+@pytest.mark.parametrize("n_rows", [50, 900, 30_000])  # direct, overlapping and separate tables
+def test_products_of_runs_equal_dense_products(n_rows):
+    random, widths, size = np.random.default_rng(n_rows), np.array([4, 1, 3, 2, 4]), 83
+    runs, dense = Runs.empty(widths, n_rows), np.zeros((n_rows, size))
+    for run, width in enumerate(widths):
+        runs.starts[run] = 12 * run + random.integers(25, size=n_rows)
+        runs.values[run] = random.normal(size=(n_rows, 4)) * (np.arange(4) < width)
+        dense[np.arange(n_rows)[:, None], runs.starts[run, :, None] + np.arange(4)] += runs.values[
+            run
+        ]
+    design, w = Design(size, n_rows, None, runs), random.normal(size=n_rows)
+    half, whole, vector = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
+    design.add_half_gram(w, half)
+    design.add_cross(design, w, whole)
+    design.add_transposed_times(w, vector)
+    assert_allclose(half + half.T, dense.T * w @ dense, atol=1e-9)
+    assert_allclose(whole, dense.T * w @ dense, atol=1e-9)
+    assert_allclose(vector, w @ dense, atol=1e-9)
+    for used in (0, 13, 30, size):
+        beta = random.normal(size=size) * (np.arange(size) < used)
+        assert_allclose(design.times(beta), dense @ beta, atol=1e-12)
+
+
+def counts_in_groups(n_rows):
+    random = np.random.default_rng(0)
+    x, group = random.exponential(size=n_rows), random.integers(700, size=n_rows)
+    mean = np.exp(np.sin(x) + random.normal(0, 0.3, 700)[group])
+    return {"x": x, "group": group, "y": random.poisson(mean), "event": random.poisson(mean) > 1}
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "poisson"), ("event", "binomial")])
+def test_totals_from_the_last_pass_equal_those_from_a_new_one(monkeypatch, response, family):
+    data = counts_in_groups(120_000)
+    monkeypatch.setattr(Likelihood, "totals", None)
+    near = lissom.gam(f"{response} ~ s(x)", data, family=family)
+    monkeypatch.undo()
+    monkeypatch.setattr(solution, "_last_pass_serves", lambda *_: False)
+    exact = lissom.gam(f"{response} ~ s(x)", data, family=family)
+    assert_array_equal(near.coef, exact.coef)
+    assert_allclose(near.interval(data)["se"], exact.interval(data)["se"], rtol=2e-3)
+    for name in ("deviance", "null_deviance", "log_likelihood"):
+        assert getattr(near.solution, name) == pytest.approx(
+            getattr(exact.solution, name), abs=1e-6
+        )
+    assert near.edf == pytest.approx(exact.edf, abs=1e-3)
+
+
+def test_ordering_the_rows_by_group_changes_nothing(monkeypatch):
+    data, formula = counts_in_groups(5_000), "y ~ s(x) + s(factor(group), bs='re')"
+    plain = lissom.gam(formula, data, family="poisson")
+    monkeypatch.setattr(preparation, "_CACHED_SUM_BYTES", 0)
+    assert_allclose(lissom.gam(formula, data, family="poisson").fitted, plain.fitted, rtol=1e-8)

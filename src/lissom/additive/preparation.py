@@ -10,7 +10,7 @@ from lissom.additive.fit import AdditiveFit
 from lissom.additive.observed import SAMPLE_ROWS, Observed
 from lissom.additive.separation import separation_warning
 from lissom.design.layout import wants_compiled
-from lissom.design.rows import Rows, Source
+from lissom.design.rows import MemorySource, Rows, Source
 from lissom.errors import DataError, listing, require_choice, warn
 from lissom.families import Family
 from lissom.fitting.criteria import METHODS
@@ -26,6 +26,7 @@ from lissom.terms.smooth import shape_inequalities
 from lissom.terms.specification import Specification
 
 _METHOD_SPELLINGS = {"GCV.CP": "GCV", "FREML": "REML", "UBRE": "GCV"}
+_CACHED_SUM_BYTES = 12 * 2**20
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,21 @@ def prepare(
         settings.select,
         may_group=settings.method != "GCV",
     )
+    if isinstance(source, MemorySource) and built.model.grouped and not family.is_quadratic:
+        source = _with_groups_together(source, built.model)
     return Prepared(specification, observed, built, pose(built, family, source, rows, settings))
+
+
+def _with_groups_together(source: MemorySource, model: Model) -> MemorySource:
+    """Rows roughly in order of group, which repays several passes if the sums exceed the cache."""
+    matrix = model.matrix(compiled=True)
+    assert matrix.group is not None
+    margin = next(each for each in matrix.group.groups if each.basis.size > 1)
+    if matrix.demands.sum_bytes < _CACHED_SUM_BYTES:
+        return source
+    codes = source.rows.columns[margin.variables[0]]
+    bands = (codes // (margin.basis.size // 256 + 1)).astype(np.uint8)  # these sort by counting
+    return source.taking(np.argsort(bands, kind="stable"))
 
 
 def pose(built: Built, family: Family, source: Source, rows: Rows, settings: Settings) -> Problem:

@@ -3,6 +3,7 @@
 import datetime
 import numbers
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Literal, TypeAlias
 
 import narwhals as nw
@@ -80,7 +81,7 @@ class Column:
         used[self.values[:4_096]] = True
         if not used[:-1].all():
             used[self.values] = True
-        return tuple(level for level, occurs in zip(self.levels, used, strict=False) if occurs)
+        return tuple(compress(self.levels, used.tolist()))
 
     def codes_in(self, levels: tuple[str, ...]) -> Array:
         """Positions in another list of levels: -1 if missing, `len(levels)` if not in the list."""

@@ -99,14 +99,12 @@ def _adds_up_to_one(margin: Margin) -> bool:
 class GroupLayout:
     """A term with a few columns, `inner @ matrix`, for each of very many groups.
 
-    Its own X'WX is block diagonal, and is found from two designs: the whole, and the `local` one
-    that has every group's columns on top of each other.
+    Its own X'WX is block diagonal, and is found from two designs: the whole, and `stacked`.
     """
 
     groups: tuple[Margin, ...]
     inner: Product
     matrix: Array
-    local: bool = False
 
     @property
     def n_groups(self) -> int:
@@ -118,11 +116,11 @@ class GroupLayout:
 
     @property
     def size(self) -> int:
-        return _round_up(self.width) if self.local else self.n_groups * self.width + 3
+        return self.n_groups * self.width + 3
 
     @property
     def row_bytes(self) -> int:
-        return 9 * _round_up(self.width)
+        return 10 * _round_up(self.width)
 
     def encode(self, columns: Columns, n_rows: int) -> Design:
         cell = Runs.empty(np.ones(1, dtype=int), n_rows)
@@ -133,10 +131,15 @@ class GroupLayout:
             values = values[:, :1] * (self.inner.dense(columns, n_rows, True) @ padded)
         elif self.matrix[0, 0] != 1:
             values *= self.matrix[0, 0]
-        if self.local:
-            return Design(self.size, n_rows, values)
         firsts = np.arange(0, self.width, 4, dtype=np.int32)
         quads = np.ascontiguousarray(values.reshape(n_rows, len(firsts), 4).transpose(1, 0, 2))
         widths = np.minimum(self.width - firsts, 4).astype(int)
         runs = Runs(cell.starts * np.int32(self.width) + firsts[:, None], quads, widths)
         return Design(self.size, n_rows, None, runs)
+
+    def stacked(self, whole: Design) -> Design:
+        """The same rows, with every group's columns on top of each other."""
+        assert whole.runs
+        starts = np.empty_like(whole.runs.starts)
+        starts[:] = np.resize(np.arange(0, self.width, 4), (len(starts), 1))
+        return Design(self.width + 3, whole.n_rows, None, whole.runs._replace(starts=starts))

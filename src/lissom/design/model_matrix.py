@@ -70,17 +70,21 @@ class ModelMatrix:
 
     @cached_property
     def encoders(self) -> list[Layout | GroupLayout]:
-        grouped = [self.group, replace(self.group, local=True)] if self.group else []
-        return [*self.layouts, *grouped]
+        return [*self.layouts, *([self.group] if self.group else [])]
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        """Of each design: those of the encoders, then the grouped term's stacked one."""
+        return [e.size for e in self.encoders] + ([self.group.width + 3] if self.group else [])
 
     @cached_property
     def owners(self) -> list[int]:
-        """The linear predictor of each encoder that has coefficients."""
+        """The linear predictor of each encoder."""
         return [*range(len(self.layouts)), *[self.group_owner] * bool(self.group)]
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        """The pairs of encoders whose cross products make up X'WX."""
+        """The pairs of designs whose cross products make up X'WX."""
         count = len(self.layouts)
         pairs = [(a, b) for a in range(len(self.owners)) for b in range(min(a + 1, count))]
         return pairs + [(count, count + 1)] * bool(self.group)
@@ -90,7 +94,7 @@ class ModelMatrix:
 
     @cached_property
     def demands(self) -> Demands:
-        sum_bytes = sum(8 * self.encoders[a].size * self.encoders[b].size for a, b in self.pairs)
+        sum_bytes = sum(8 * self._widths[a] * self._widths[b] for a, b in self.pairs)
         costly = any(layout.dense_size > 8 for layout in self.layouts)
         costly |= bool(self.group and self.group.inner.margins)
         return Demands(sum(e.row_bytes for e in self.encoders), max(sum_bytes, 1), costly)
@@ -121,15 +125,14 @@ class ModelMatrix:
             else:
                 assert middle.blocks is not None
                 stacked = middle.blocks.reshape(-1, middle.blocks.shape[2])
-                raw.append(np.pad(stacked, [(0, 0), (0, -stacked.shape[1] % 4)]))
+                raw.append(np.pad(stacked, [(0, 0), (0, 3)]))
         return raw
 
     def zero_vector(self, name: object) -> Sums:
-        return {(name, e): np.zeros(self.encoders[e].size) for e in range(len(self.owners))}
+        return {(name, e): np.zeros(encoder.size) for e, encoder in enumerate(self.encoders)}
 
     def zero_gram(self) -> Sums:
-        sizes = [encoder.size for encoder in self.encoders]
-        return {("gram", a, b): np.zeros((sizes[a], sizes[b])) for a, b in self.pairs}
+        return {("gram", a, b): np.zeros((self._widths[a], self._widths[b])) for a, b in self.pairs}
 
     def vector(self, sums: Sums, name: object) -> Array:
         """X'v in γ, from what `Chunk.add_transposed_times` gathered."""
@@ -156,7 +159,8 @@ class ModelMatrix:
         return Arrow(corner, np.hstack(sides) if count > 1 else sides[0], blocks.copy())
 
     def chunk(self, design_of: Callable[[Encoder], Design]) -> "Chunk":
-        return Chunk(self, [design_of(encoder) for encoder in self.encoders])
+        designs = [design_of(encoder) for encoder in self.encoders]
+        return Chunk(self, designs + ([self.group.stacked(designs[-1])] if self.group else []))
 
 
 @dataclass(frozen=True, eq=False)

@@ -170,6 +170,9 @@ class MemorySource:
     def n_rows(self) -> int:
         return len(self.rows)
 
+    def taking(self, rows: Array) -> "MemorySource":
+        return MemorySource(self.rows.take(rows), self._once)
+
     def _plan(self, demands: Demands) -> list[Sequence[Rows]]:
         n_rows = self.n_rows
         budget = _COSTLY_CACHE_BYTES if demands.costly else _CACHE_BYTES
