@@ -76,15 +76,23 @@ def command_seconds(subject, data, folder):
     }
 
 
-def peer_ratio(subject, data):
-    """The peer's time over ours, both by the rule of the other benchmarks."""
+def peer_ratios(subject, data, seconds):
+    """The peer's times over ours. Both fits are timed by the rule of the other benchmarks."""
     x = data[list(subject.columns)]
-    ours = timed(lambda: subject.also(subject.fit(data, x), x), warm_up=False)[0]
+    ours = seconds | {"fit": timed(lambda: subject.also(subject.fit(data, x), x), False)[0]}
     if callable(subject.peer):
-        return timed(lambda: subject.peer(data, x), warm_up=len(data) < 10**5)[0] / ours
-    frame = data if isinstance(data, pd.DataFrame) else data.to_pandas()
-    code = f"library(splines); library(mgcv); timed(function() {subject.peer})$seconds"
-    return run_r(code, d=frame.drop(columns="label", errors="ignore")) / ours
+        theirs = {"fit": timed(lambda: subject.peer(data, x), warm_up=len(data) < 10**5)[0]}
+    else:
+        frame = data if isinstance(data, pd.DataFrame) else data.to_pandas()
+        uses = (
+            f", {name} = timed(function() {r})$seconds" for name, r in subject.peer_uses.items()
+        )
+        theirs = run_r(
+            f"""library(splines); library(mgcv); t <- timed(function() {subject.peer})
+            m <- t$value; list(fit = t$seconds{"".join(uses)})""",
+            d=frame.drop(columns="label", errors="ignore"),
+        )
+    return {name: value / ours[name] for name, value in theirs.items()}
 
 
 def measure(subjects, sizes, with_peers, folder):
@@ -93,14 +101,18 @@ def measure(subjects, sizes, with_peers, folder):
         plain = messy(n)
         for subject in (each for each in subjects if n <= each.up_to):
             data = subject.convert(plain)
-            rounds = [one_round(subject, data, folder) for _ in range(2 if n < 10**6 else 1)]
+            rounds = [
+                one_round(subject, data, folder)
+                for _ in range(3 if n < 10**5 else 2 if n < 10**6 else 1)
+            ]
             seconds = {name: min(each[name] for each in rounds) for name in rounds[0]}
             if subject.command:
                 seconds |= command_seconds(subject, data, folder)
             for name, value in seconds.items():
                 times[subject.name, name][n] = value
             if with_peers and subject.peer and n <= subject.peer_up_to and n != SIZES[2]:
-                ratios[subject.name, subject.peer_name][n] = peer_ratio(subject, data)
+                for name, ratio in peer_ratios(subject, data, seconds).items():
+                    ratios[subject.name, name, subject.peer_name][n] = ratio
             if n == sizes[-1]:
                 fit = partial(subject.fit, data, data[list(subject.columns)])
                 memory[subject.name, "fit"] = peak_megabytes(fit)
@@ -124,7 +136,7 @@ def report(times, ratios, memory, sizes):
     compared = [n for n in sizes if n != SIZES[2]]
     by_ratio = sorted(ratios.items(), key=lambda item: min(item[1].values()))
     rows = [[*key, *cells(values, "{:.1f}x".format, compared)] for key, values in by_ratio]
-    print_table(["Method", "Peer", *(f"{n:,} rows" for n in compared)], rows)
+    print_table(["Method", "Operation", "Peer", *(f"{n:,} rows" for n in compared)], rows)
     rows = [
         [*key, *cells(values, seconds_text), f"{growth(values):.1f}x" if growth(values) else ""]
         + [f"{memory[key]:,.0f} MB" if key in memory else ""]

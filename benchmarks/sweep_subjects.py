@@ -1,7 +1,7 @@
 """What the sweep times: each method on inputs that nothing was tuned to, and its peer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,11 @@ import lissom
 from lissom import sklearn as adapters
 
 WIDE = [f"c{j}" for j in range(40)]
+R_PREDICT = {"predict": "predict(m, d)"}
+R_MODEL = R_PREDICT | {
+    "interval": "predict(m, d, se.fit = TRUE)",
+    "summary": "capture.output(print(summary(m)))",
+}
 
 
 def messy(n):
@@ -52,7 +57,8 @@ class Subject:
     """A peer is R code on `d` or a function of the data, that does what `fit` does.
 
     Where the peer gives more than a fit, `also` gets the same from ours and the covariates.
-    Python functions take the table, and its `columns` as a table of their own.
+    `peer_uses` has R code on the peer's fit `m` for other operations. Python functions take
+    the table, and its `columns` as a table of their own.
     """
 
     name: str
@@ -62,6 +68,7 @@ class Subject:
     peer_name: str = ""
     peer_up_to: float = np.inf
     also: Callable = lambda fit, x: None
+    peer_uses: dict[str, str] = field(default_factory=dict)
     estimator: Callable | None = None
     target: str | None = "y"
     command: tuple[str, ...] = ()
@@ -82,6 +89,7 @@ def additive(name, formula, columns, family="gaussian", weights=None, **more):
         tuple(columns),
         peer,
         "mgcv",
+        peer_uses=R_MODEL,
         **more,
     )
 
@@ -131,10 +139,10 @@ SUBJECTS = [
     additive("by a factor", "y ~ text + s(skewed, by=text) + s(u)", ("skewed", "u", "text")),
     additive("s(u, v)", "y ~ s(u, v) + s(skewed)", ("skewed", "u", "v")),
     additive("te(u, v)", "y ~ te(u, v) + s(skewed)", ("skewed", "u", "v")),
-    selecting("gam", FIXED, peer=f"lm({FIXED}, d)", peer_name="`lm`"),
+    selecting("gam", FIXED, peer=f"lm({FIXED}, d)", peer_name="`lm`", peer_uses=R_MODEL),
     selecting("mars", "y ~ skewed + tied + u + v + text", estimator=adapters.MARSRegressor,
               peer="earth::earth(y ~ skewed + tied + u + v + text, d)", peer_name="earth",
-              peer_up_to=200_000),
+              peer_up_to=200_000, peer_uses=R_PREDICT),
     selecting("ridge", FIXED),
     selecting("lasso", FIXED),
     selecting("stepwise", FIXED, peer=f"step(lm({FIXED}, d), k = log(nrow(d)), trace = 0)",
@@ -145,10 +153,13 @@ SUBJECTS = [
             "{lo <- gam::lo; gam::gam(y ~ lo(skewed) + lo(u) + text, data = d)}",
             "R's gam", 20_000),
     smoother("smoothing_spline", ("skewed",), peer="smooth.spline(d$skewed, d$y)",
+             peer_uses={"predict": "predict(m, d$skewed)"},
              peer_name="`smooth.spline`", estimator=adapters.SmoothingSplineRegressor,
              command=("smooth", "--x", "skewed", "--y", "y")),
     smoother("thin_plate", ("u", "v"), estimator=adapters.ThinPlateRegressor, peer_name="fields",
-             peer="fields::Tps(cbind(d$u, d$v), d$y, scale.type = 'unscaled')", peer_up_to=200),
+             peer="fields::Tps(cbind(d$u, d$v), d$y, scale.type = 'unscaled')", peer_up_to=200,
+             peer_uses={"predict": "predict(m, cbind(d$u, d$v))",
+                        "interval": "fields::predictSE(m)"}),
     smoother("loess, one covariate", ("skewed",), arguments={"span": 0.3}, also=predicted,
              peer="loess(y ~ skewed, d, span = 0.3, statistics = 'none')", peer_name="`loess`",
              estimator=lambda: adapters.LoessRegressor(span=0.3)),
