@@ -51,6 +51,7 @@ class _Round:
 
     problem: Problem
     optimum: Optimum
+    weights: Array
     values: Array
     curves: list[LocalCurve]
     following: Array
@@ -76,15 +77,16 @@ def backfit(
     built = replace(built, model=_with_terms(base, [each.term() for each in local]))
     prepared = Prepared(specification, observed, built, pose(built, family, source, rows, settings))
 
-    current = first = _round(prepared, local, rows, np.zeros((len(local), len(rows))), None)
+    current = _round(prepared, local, rows, np.zeros((len(local), len(rows))), None)
+    null = null_deviance(current.problem, current.optimum)
     history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
     converged = False
     for _ in range(_MOST_ROUNDS):
         history.append((current.following, current.following - current.values))
-        reached = _round(prepared, local, rows, _extrapolated(history), current.optimum)
+        reached = _round(prepared, local, rows, _extrapolated(history), current)
         if not reached.change < 2 * current.change and len(history) > 1:
             history.clear()
-            reached = _round(prepared, local, rows, current.following, current.optimum)
+            reached = _round(prepared, local, rows, current.following, current)
         enough = _STALLED
         if any(curve.surface.is_interpolated for curve in reached.curves):
             enough += 1e-7 * len(rows)
@@ -92,6 +94,7 @@ def backfit(
         current = reached
         if converged:
             break
+    history.clear()
     optimum = replace(current.optimum, converged=current.optimum.converged and converged)
     fit = assemble(replace(prepared, problem=current.problem), optimum)
     fitted = [
@@ -104,7 +107,7 @@ def backfit(
     return fit.extended(
         BackfittedFit,
         model=model,
-        solution=replace(solution, null_deviance=null_deviance(first.problem, first.optimum)),
+        solution=replace(solution, null_deviance=null),
         notes=(*notes, *aliasing_notes(model, solution)),
         curve_gains=_gains(prepared, rows, current, fit.solution),
         curve_dfs=np.array([len(c.x) - c.surface.residual_df() - 1 for c in current.curves]),
@@ -124,11 +127,11 @@ def _offset_by(problem: Problem, rows: Rows, offset: Array) -> tuple[Problem, Ro
 
 
 def _round(
-    prepared: Prepared, local: list[LocalTerm], rows: Rows, values: Array, earlier: Optimum | None
+    prepared: Prepared, local: list[LocalTerm], rows: Rows, values: Array, earlier: _Round | None
 ) -> _Round:
     problem, rows = _offset_by(prepared.problem, rows, values.sum(axis=0))
     family, matrix = problem.likelihood.family, problem.likelihood.matrix
-    optimum = optimise(problem, earlier.evaluation if earlier else None)
+    optimum = optimise(problem, earlier.optimum.evaluation if earlier else None)
     point = optimum.evaluation.point
     if (inequalities := prepared.problem.inequalities) is not None:
         point = hold_shapes(optimum, inequalities)[0]
@@ -141,13 +144,15 @@ def _round(
     residuals = -family.loss(*arguments).gradient[0] / weights
     noise = weights @ residuals**2 / len(rows) + 1e-14 * (weights @ eta[0] ** 2) / len(rows)
     curves, following = [], np.empty_like(values)
+    alike = earlier.curves if earlier and np.array_equal(weights, earlier.weights) else None
     for j, term in enumerate(local):
-        curve, following[j] = term.smooth(residuals + values[j], weights)
-        residuals = residuals + values[j] - following[j]
+        residuals += values[j]
+        curve, following[j] = term.smooth(residuals, weights, alike[j] if alike else None)
+        residuals -= following[j]
         curves.append(curve)
     unit = noise + 1e-300 if family.has_scale else 1.0
     change = float(((following - values) ** 2 @ weights).sum() / unit)
-    return _Round(problem, optimum, values, curves, following, change)
+    return _Round(problem, optimum, weights, values, curves, following, change)
 
 
 def _extrapolated(history: deque[tuple[Array, Array]]) -> Array:

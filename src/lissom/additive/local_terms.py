@@ -49,7 +49,7 @@ class LocalCurve:
         points = self.surface.scaled(x)
         order, table = spatial_order(points), np.empty((2, len(x)))
         if len(x):
-            table[:, order] = self.surface.table(points[order])
+            table[0, order], table[1, order] = self.surface.table(points.take(order, axis=0))
         excess = table[1] - np.einsum("ij,ij->i", monomials @ self.trend_inverse, monomials)
         return table[0] + self.surface.level - monomials @ self.trend, np.sqrt(excess.clip(0))
 
@@ -71,6 +71,11 @@ class LocalBasis(Basis):
     @property
     def size(self) -> int:
         return len(self.means) + 2
+
+    @property
+    def least_batch(self) -> int:
+        """Points spread along one variable take a pass over all the curve's sites."""
+        return len(self.curve.x) // 4 + 1 if self.curve and len(self.centres) == 1 else 0
 
     def monomials(self, x: Array) -> Array:
         """With the constant first."""
@@ -140,14 +145,23 @@ class LocalTerm:
     def _site_smoother(self) -> LocalSmoother:
         return _smoother(self.sites.x, self.span, self.basis.degree)
 
-    def smooth(self, residuals: Array, weights: Array) -> tuple[LocalCurve, Array]:
-        """The curve of these partial residuals, and its value at each row."""
-        sites, monomials, totals = self.sites, self._site_monomials, self.sites.pool(weights)
+    def smooth(
+        self, residuals: Array, weights: Array, earlier: LocalCurve | None
+    ) -> tuple[LocalCurve, Array]:
+        """The curve of these partial residuals, and its value at each row.
+
+        `earlier` is a curve that was made with the same weights, if there is one.
+        """
+        sites, monomials = self.sites, self._site_monomials
+        totals = earlier.weights if earlier else sites.pool(weights)
         means = sites.pool(weights * residuals) / totals
-        surface, weighted = self._site_smoother.fit(means, totals), monomials.T * totals
+        if earlier:
+            surface, inverse = earlier.surface.refit(means), earlier.trend_inverse
+        else:
+            surface = self._site_smoother.fit(means, totals)
+            inverse = np.linalg.pinv((monomials.T * totals) @ monomials, 1e-12, hermitian=True)
         values = surface.fitted()
-        inverse = np.linalg.pinv(weighted @ monomials, rcond=1e-12, hermitian=True)
-        trend = inverse @ (weighted @ values)
+        trend = inverse @ ((totals * values) @ monomials)
         curve = LocalCurve(sites.x, means, totals, self.span, self.basis.degree, trend, inverse)
         vars(curve)["surface"] = surface
         return curve, sites.spread(values - monomials @ trend)

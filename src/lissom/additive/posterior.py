@@ -22,6 +22,11 @@ class _Route:
     posterior: "Posterior"
 
     @cached_property
+    def chunk_rows(self) -> int:
+        margins = [m for placed in self.posterior.model.placed for m in placed.term.margins]
+        return max([self.matrix.demands.chunk_rows, *(m.basis.least_batch for m in margins)])
+
+    @cached_property
     def raw_gamma(self) -> list[Array]:
         return self.matrix.raw_vectors(self.posterior.solution.gamma)
 
@@ -72,7 +77,7 @@ class Posterior:
             if raw_covariance is not None:
                 variance[:, :, rows] = chunk.quadratic(raw_covariance)
 
-        map_threads(fill, row_slices(n_rows, route.matrix.demands.chunk_rows))
+        map_threads(fill, row_slices(n_rows, route.chunk_rows))
         return eta, variance
 
     def mean(self, columns: Columns, n_rows: int) -> Array:

@@ -34,6 +34,11 @@ class Basis(ABC):
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:
         """Values (n, size) at x, (n,) or (n, d), or a derivative along one coordinate."""
 
+    @property
+    def least_batch(self) -> int:
+        """How many points repay what each call of `evaluate` costs by itself."""
+        return 0
+
     def evaluate_many(self, x: Array) -> Array:
         """`evaluate` for a large fit, where it may use compiled code."""
         return self.evaluate(x)

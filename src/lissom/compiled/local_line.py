@@ -251,8 +251,8 @@ def _add_stretch(
     """Add the moments of many sites, with vectors across sites and not powers; or take them away,
     if `stop` is before `start`.
 
-    `frame` is (anchor, 1 / unit, rate), and loads fade as exp(-rate·t²). `scratch` has room for three
-    tiles, then a vector for each moment of each load. Returns the weight that has passed.
+    `frame` is (anchor, 1 / unit, rate), and loads fade as exp(-rate·t²). `scratch` has room for
+    three tiles, then a vector for each moment of each load. Returns the weight that has passed.
     """
     anchor, per_unit, rate = frame
     n_moments = (len(scratch) - 3 * _TILE) // (WIDTH * len(loads))

@@ -33,16 +33,22 @@ def typical_neighbors(problem: Problem) -> float:
     return 1 + stride * (float(is_near.sum(axis=1).mean()) - 1)
 
 
+def is_small(problem: Problem, n_points: int, neighbors: float) -> bool:
+    work = n_points * (neighbors + 24) * n_terms(problem.n_columns, problem.degree)
+    return work < _SMALL_WORK and neighbors < 5_000
+
+
 def fit_exactly(problem: Problem, points: Array) -> Array:
     """The problem's table at points that are in `spatial_order`."""
-    rule, neighbors = problem.neighborhood, typical_neighbors(problem)
-    work = len(points) * (neighbors + 24) * n_terms(problem.n_columns, problem.degree)
-    if work < _SMALL_WORK and neighbors < 5_000:
-        route, size = fit_directly, max(len(points), 1)
-    elif problem.n_columns == 1:
+    neighbors = typical_neighbors(problem)
+    if is_small(problem, len(points), neighbors):
+        return completed(problem, points, fit_directly(problem, points))
+    if problem.n_columns == 1:
         # Each chunk begins by adding up a whole window.
         route, size = fit_on_line, int(max(1 << 15, min(neighbors / 16, 1 << 19)))
-    elif rule.kernel is not None and _shares_neighbors(problem, neighbors, len(points)):
+    elif problem.neighborhood.kernel is not None and _shares_neighbors(
+        problem, neighbors, len(points)
+    ):
         route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
         size = min(size, max(len(points) // 8 + 1, min(len(points) // 2 + 1, 1024), 16))
         _ = problem.sites.box_tree
@@ -61,6 +67,11 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
     with serial_blas():
         n_chunks = max(math.ceil(len(points) / size), 1)
         map_threads(fill, row_slices(len(points), max(math.ceil(len(points) / n_chunks), 1)))
+    return completed(problem, points, table)
+
+
+def completed(problem: Problem, points: Array, table: Array) -> Array:
+    """With answers at the points whose every neighbour has weight zero."""
     if len(weightless := unanswered(problem, table)):
         table[:, weightless] = fit_exactly(_without_weightless_sites(problem), points[weightless])
     return table

@@ -1,14 +1,15 @@
 """Local regression on fixed covariates, for one response and set of weights after another."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from lissom.local.cells import Cells, is_worth_interpolating
+from lissom.local.direct import Shares, apply_shares, find_shares
 from lissom.local.problem import Problem
-from lissom.local.routes import fit_exactly
+from lissom.local.routes import completed, fit_exactly, is_small, typical_neighbors
 from lissom.neighbors.neighborhood import Neighborhood
 from lissom.neighbors.sites import Sites, spatial_order
 from lissom.records import Array
@@ -57,6 +58,11 @@ class Surface:
     level: float
     is_single: bool
     weights: Array | None
+    _shares: list[Shares] = field(default_factory=list)
+
+    def refit(self, y: Array) -> "Surface":
+        """To another response, with the same weights."""
+        return dataclasses.replace(self.smoother.fit(y, self.weights), _shares=self._shares)
 
     @cached_property
     def _cells(self) -> Cells | None:
@@ -79,7 +85,16 @@ class Surface:
 
     @cached_property
     def at_sites(self) -> Array:
-        return self.table(self.problem.sites.x)
+        return self._table_at_sites(variance=False)
+
+    def _table_at_sites(self, variance: bool) -> Array:
+        """A small smoother matrix is kept, for the variances and for other responses."""
+        problem, x = dataclasses.replace(self.problem, variance=variance), self.problem.sites.x
+        if not self._shares and is_small(problem, len(x), typical_neighbors(problem)):
+            self._shares[:] = list(find_shares(problem, x))
+        if not self._shares:
+            return self.table(x, variance)
+        return completed(problem, x, apply_shares(problem, self._shares, len(x)))
 
     def _responses(self, values: Array) -> Array:
         return values[0] if self.is_single else values.T
@@ -100,7 +115,7 @@ class Surface:
 
     @cached_property
     def _at_sites_with_variance(self) -> Array:
-        table = self.table(self.problem.sites.x, variance=True)
+        table = self._table_at_sites(variance=True)
         if self._cells is None:  # exact fits are the same with and without their variances
             vars(self).setdefault("at_sites", table[:-1])
         return table

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from operator import mul
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -50,7 +52,11 @@ class Kernel:
         size = np.abs(u)
         if self.is_gaussian:
             return np.exp(-0.5 * size**2)
-        return np.where(size <= 1, (1 - np.minimum(size, 1) ** self.inner) ** self.outer, 0.0)
+        if not self.outer:
+            return 1.0 * (size <= 1)
+        # NumPy's power is slow for cubes.
+        base = 1 - reduce(mul, [np.fmin(size, 1.0)] * self.inner)
+        return reduce(mul, [base] * self.outer)
 
 
 KERNELS = {

@@ -16,8 +16,11 @@ GAUSSIAN_REACH = 9.0
 ROUNDING = 4 * float(np.finfo(float).eps)
 
 _PAIRS_AT_ONCE = 1 << 17
+# Arrays under 128 kB reuse their memory. With few sites, fresh pages would be half the time.
+_FEW_PAIRS_AT_ONCE = 16_000
 _FIRST_WIDTH = 32
 _FEW_SITES = 256
+_LARGEST_SQUARE = 1_000.0  # the exponential is slow where it underflows
 
 
 @dataclass(frozen=True)
@@ -60,35 +63,36 @@ class Neighborhood:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             if self.is_unbounded:
                 excess = (distance - nearest) / self.radius * ((distance + nearest) / self.radius)
-                return np.where(within, np.exp(-0.5 * excess), 0.0)
+                return np.exp(-0.5 * np.fmin(excess, _LARGEST_SQUARE)) * within
             if self.kernel is None:
-                weights = np.where(nearest > slack, nearest / distance, distance <= slack)
+                weights = np.where(nearest > slack, nearest / distance, distance <= slack) * within
             elif self.kernel.name == "uniform":
-                weights = np.ones_like(distance)
+                weights = within.astype(float)
             else:
                 weights = self.kernel.shape(np.where(inside, distance / reach, 1.0))
-        weights *= within
-        if self.k and (counts is not None or within[:, self.k :].any()):
+                weights *= within
+        has_edge = self.kernel is None or not self.kernel.outer
+        if self.k and has_edge and (counts is not None or within[:, self.k :].any()):
             edge, sizes = within & ~inside, 1.0 if counts is None else counts
             n_inside, n_edge = (
                 (sizes * part).sum(axis=1, keepdims=True) for part in (inside, edge)
             )
             share = np.where(n_inside > 0, (self.k - n_inside) / np.maximum(n_edge, 1), 1.0)
             weights *= np.where(edge, share, 1.0)
-        empty = np.flatnonzero(weights[:, 0] == 0)
-        weights[empty] = distance[empty] <= nearest[empty] + tie_slack(
-            points[empty], nearest[empty]
-        )
+        if len(empty := np.flatnonzero(weights[:, 0] == 0)):
+            limit = nearest[empty] + tie_slack(points[empty], nearest[empty])
+            weights[empty] = distance[empty] <= limit
         return weights
 
     def search(self, sites: Sites, points: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Groups of (positions in `points`, sites, distances), wide enough to hold every tie."""
         pending = np.arange(len(points))
         width = self.k + 1 if self.k else _FEW_SITES if len(sites) <= _FEW_SITES else _FIRST_WIDTH
+        at_once = _FEW_PAIRS_AT_ONCE if len(sites) <= 2 * _FEW_SITES else _PAIRS_AT_ONCE
         while len(pending):
             width = min(width, len(sites))
             too_narrow = []
-            for part in row_slices(len(pending), max(_PAIRS_AT_ONCE // width, 1)):
+            for part in row_slices(len(pending), max(at_once // width, 1)):
                 rows = pending[part]
                 index, distance = nearest_sites(sites, points[rows], width)
                 reach = self.reach(distance, sites.counts[index] if sites.has_ties else None)
@@ -114,17 +118,21 @@ def nearest_sites(sites: Sites, points: Array, width: int) -> tuple[Array, Array
     if n_columns == 1:
         x = sites.x[:, 0]
         # A window of sites is best until the point passes halfway from its first to the next one.
-        low, high = np.searchsorted(x, [points.min(), points.max()])
-        low, high = np.clip([low - width, high], 0, n_sites - width)
-        first = low + np.searchsorted((x[low:high] + x[low + width : high + width]) / 2, points)
-        distance = np.lib.stride_tricks.sliding_window_view(x, width)[first[:, 0]] - points
+        low, high = x.searchsorted([points.min(), points.max()]).tolist()
+        low, high = (min(max(end, 0), n_sites - width) for end in (low - width, high))
+        first = low + ((x[low:high] + x[low + width : high + width]) / 2).searchsorted(points)
+        distance = x.take(first + np.arange(width))
+        distance -= points
         np.abs(distance, out=distance)
     elif n_sites <= max(_FEW_SITES, 8 * width):
         first = 0
-        distance = np.sqrt(sum((sites.x[:, j] - points[:, j, None]) ** 2 for j in range(n_columns)))
+        distance = sum(
+            (x - at[:, None]) ** 2 for x, at in zip(sites.columns, points.T, strict=True)
+        )
     else:
         distance, index = sites.tree.query(points, width)
         return index.reshape(-1, width), distance.reshape(-1, width)
     # A stable sort merges the falling and the rising run of a line in linear time.
     order = np.argsort(distance, axis=1, kind="stable" if n_columns == 1 else None)[:, :width]
-    return first + order, distance.take(order + distance.shape[1] * np.arange(len(order))[:, None])
+    distance = distance.take(order + distance.shape[1] * np.arange(len(order))[:, None])
+    return first + order, distance if n_columns == 1 else np.sqrt(distance)
