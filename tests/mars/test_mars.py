@@ -166,3 +166,20 @@ def test_held_out_error_is_near_earths(degree):
 def test_bad_requests_are_named(formula, settings, message):
     with pytest.raises((lissom.DataError, lissom.FormulaError), match=message):
         lissom.mars(formula, sample(50)[0], **settings)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_chunks_of_rows_change_nothing(degree, monkeypatch):
+    random = np.random.default_rng(11)
+    x, z, group = (
+        random.lognormal(size=3000),
+        random.normal(size=3000),
+        random.integers(2, size=3000),
+    )
+    y = np.minimum(x, 1.7) * (1 + group) + np.sin(2 * z) + random.normal(0, 0.2, 3000)
+    data = {"x": x, "z": z, "group": np.array(["a", "b"])[group], "y": y}
+    whole = lissom.mars("y ~ .", data, degree)
+    monkeypatch.setattr("lissom.selection.mars_scans.ROWS_PER_TASK", 700)
+    chunked = lissom.mars("y ~ .", data, degree)
+    np.testing.assert_allclose(chunked.gcv_path, whole.gcv_path, rtol=1e-9)
+    np.testing.assert_allclose(chunked.fitted, whole.fitted, atol=1e-8)

@@ -5,7 +5,7 @@ Row i of variable v lies `offsets[v, i]` above the knot `bins[v, i]`, the last o
 
 import numpy as np
 
-from lissom.compiled.jit import kernel
+from lissom.compiled.jit import kernel, summing_kernel
 from lissom.compiled.quads import add_scaled, load, store
 from lissom.records import Array
 
@@ -23,15 +23,44 @@ def fill_bins(x: Array, knots: Array, scale: float, bins: Array, offsets: Array)
         bins[i], offsets[i] = k, (x[i] - knots[k]) * scale
 
 
+@summing_kernel
+def orthogonalise(columns: Array, shares: Array, first: int, stop: int, wanted: int) -> Array:
+    """On some rows, take `shares` of columns 1, 2, ... from the last column. Returns its products
+    with the first `wanted` columns, zeros, and lastly that with itself."""
+    last, products = len(columns) - 1, np.zeros(len(columns))
+    for low in range(first, stop, _TILE):
+        high = min(low + _TILE, stop)
+        own = columns[last, low:high]
+        for j in range(len(shares)):
+            other, share = columns[j + 1, low:high], shares[j]
+            for i in range(len(own)):
+                own[i] -= share * other[i]
+        for j in range(len(columns)):
+            if j < wanted or j == last:
+                other, total = columns[j, low:high], 0.0
+                for i in range(len(own)):
+                    total += own[i] * other[i]
+                products[j] += total
+    return products
+
+
 @kernel
 def add_bin_products(
-    parent: Array, columns: Array, bins: Array, offsets: Array, skipped: Array, out: Array
+    parent: Array,
+    columns: Array,
+    skipped: Array,
+    bins: Array,
+    offsets: Array,
+    first: int,
+    stop: int,
+    out: Array,
 ) -> None:
-    """out[g, v, k, e, j] += Σ parent · columns[4g + j] · offsetᵉ over the rows of bin k."""
+    """out[g, v, k, e, j] += Σ parent · columns[4g + j] · offsetᵉ over the rows of bin k, among
+    those from `first` to `stop`."""
     rows, products = np.empty(_TILE, np.uint32), np.empty((_TILE, 4))
-    for low in range(0, len(parent), _TILE):
+    for low in range(first, stop, _TILE):
         count = 0
-        for i in range(low, min(low + _TILE, len(parent))):
+        for i in range(low, min(low + _TILE, stop)):
             rows[count] = i
             count += parent[i] != 0
         for group in range(len(out)):
@@ -53,10 +82,12 @@ def add_bin_products(
 
 
 @kernel
-def add_bin_squares(parent: Array, bins: Array, offsets: Array, out: Array) -> None:
+def add_bin_squares(
+    parent: Array, bins: Array, offsets: Array, first: int, stop: int, out: Array
+) -> None:
     """out[v, k] += Σ (1, b², b²u, b²u², u > 0) over bin k, where the parent b is not 0."""
-    rows, count = np.empty(len(parent), np.uint32), 0
-    for i in range(len(parent)):
+    rows, count = np.empty(stop - first, np.uint32), 0
+    for i in range(first, stop):
         rows[count] = i
         count += parent[i] != 0
     for v in range(len(bins)):
@@ -86,16 +117,18 @@ def project_out(
     products = np.empty(gaps.shape[1])
     for j in range(len(effects)):
         for v in range(len(gaps)):
-            own, mass, total = sums[j // 4, v], 0.0, 0.0
-            for k in range(gaps.shape[1] - 1, -1, -1):
-                total += gaps[v, k] * mass + own[k, 1, j % 4]
-                mass += own[k, 0, j % 4]
+            own, own_gaps, lane, mass, total = sums[j // 4, v], gaps[v], np.uint64(j % 4), 0.0, 0.0
+            for step in range(len(products)):
+                k = np.uint64(len(products) - 1 - step)
+                total += own_gaps[k] * mass + own[k, 1, lane]
+                mass += own[k, 0, lane]
                 products[k] = total
-            share = 0.0 if response_first and j == 0 else 1.0
-            for k in range(gaps.shape[1]):
-                dots[v, k] -= effects[j] * products[k]
-                norms[v, k] -= share * products[k] * products[k]
-                with_line[v, k] -= share * products[k] * total
+            effect, own_dots, own_norms, overlaps = effects[j], dots[v], norms[v], with_line[v]
+            for k in range(len(products)):
+                own_dots[k] -= effect * products[k]
+            for k in range(0 if response_first and j == 0 else len(products)):
+                own_norms[k] -= products[k] * products[k]
+                overlaps[k] -= products[k] * total
 
 
 @kernel
@@ -114,12 +147,16 @@ def best_knot(
         line_score = line_gain - per_line * (inverse > 0)
         if inverse > 0 and line_score > best[0]:
             best = (line_score, line_gain, 0.0, v, 0)
-        for k in range(len(gains)):
-            share = with_line[v, k] * inverse
-            norm = norms[v, k] - share * with_line[v, k]
-            gain = (dots[v, k] - share * line_dot) ** 2 / norm
-            gains[k] = gain if norm > floors[v, k] else 0.0
-        for k in range(1, len(gains) - 1):
+        own_dots, own_norms, overlaps, own_floors = dots[v], norms[v], with_line[v], floors[v]
+        needed, n_better = max(best[0] + per_hinge - line_score, 0.0), 0
+        for k in range(len(gains)):  # with no branch, so that it vectorises
+            share = overlaps[k] * inverse
+            norm, dot = own_norms[k] - share * overlaps[k], own_dots[k] - share * line_dot
+            gain = dot * dot / norm
+            gain = gain if norm > own_floors[k] else 0.0
+            gains[k] = gain
+            n_better += gain > needed
+        for k in range(1, len(gains) - 1 if n_better else 0):
             if gains[k] > 0 and line_score + gains[k] - per_hinge > best[0]:
                 drop = gains[k] - min(gains[k - 1], gains[k + 1])
                 best = (line_score + gains[k] - per_hinge, line_gain + gains[k], drop, v, k)

@@ -6,19 +6,23 @@ step costs one pass for the new columns, however many came before.
 """
 
 import math
+import operator
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lissom.bases.hinges import Hinge
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array, read_only
 
 MOST_KNOTS = 256
+ROWS_PER_TASK = 1 << 18
 # A candidate with less than this share of its squared length left is in the model already.
 _DEPENDENT = 1e-12
 # Friedman's chance of a run of errors of one sign, which sets the spans of equations 43 and 45.
@@ -26,8 +30,16 @@ _ALPHA = 0.05
 
 
 @cache
-def _kernels() -> ModuleType:
+def kernels() -> ModuleType:
     return import_module("lissom.compiled.hinge_sums")
+
+
+def summed_over_rows(function: Callable[[slice], Any], n_rows: int) -> Any:
+    """Of what each chunk of the rows gives. Its first part is overwritten."""
+    if n_rows <= ROWS_PER_TASK:
+        return function(slice(0, n_rows))
+    tasks = 2 * math.ceil(n_rows / ROWS_PER_TASK / 2)
+    return reduce(operator.iadd, map_threads(function, row_slices(n_rows, n_rows // tasks + 1)))
 
 
 class Candidate(NamedTuple):
@@ -68,13 +80,15 @@ class Grid:
         self.knots[position, : len(knots)] = knots
         self.gaps[position, : len(knots) - 1] = np.diff(knots) / span
         padded = np.append(knots, np.full(MOST_KNOTS - len(knots), np.inf))
-        _kernels().fill_bins(
-            read_only(x), padded, 1 / span, self.bins[position], self.offsets[position]
+        bins, offsets, fill = self.bins[position], self.offsets[position], kernels().fill_bins
+        map_threads(
+            lambda rows: fill(read_only(x[rows]), padded, 1 / span, bins[rows], offsets[rows]),
+            row_slices(len(x), ROWS_PER_TASK),
         )
 
 
 def _from_top(values: Array) -> Array:
-    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+    return values[:, ::-1].cumsum(axis=1)[:, ::-1]
 
 
 class Scan(ABC):
@@ -84,10 +98,18 @@ class Scan(ABC):
         self.parent, self.grid, self.seen = parent, grid, 0
         self.skipped = np.array([variable in used for variable in grid.variables])
         self.dots = np.zeros(grid.knots.shape)
+        self.lines: set[int] = set()  # the variables whose product with the parent is in the model
         self.end_span = int(3 - math.log2(_ALPHA / n_variables)) * (2 if used else 1)
-        squares = np.zeros((*grid.knots.shape, 5))
-        _kernels().add_bin_squares(parent, grid.bins, grid.offsets, squares)
-        self._start(np.moveaxis(squares, 2, 0), n_variables)
+        squares = self._binned(kernels().add_bin_squares, (*grid.knots.shape, 5), parent)
+        self._start(squares.transpose(2, 0, 1), n_variables)
+
+    def _binned(self, add: Any, shape: tuple[int, ...], *inputs: Array) -> Array:
+        def part(rows: slice) -> Array:
+            sums = np.zeros(shape)
+            add(*inputs, self.grid.bins, self.grid.offsets, rows.start, rows.stop, sums)
+            return sums
+
+        return summed_over_rows(part, len(self.parent))
 
     @abstractmethod
     def _start(self, squares: Array, n_variables: int) -> None:
@@ -106,8 +128,8 @@ class Scan(ABC):
         new, grid = columns[self.seen :], self.grid
         if not len(new):
             return
-        sums = np.zeros(((len(new) + 3) // 4, *grid.knots.shape, 2, 4))
-        _kernels().add_bin_products(self.parent, new, grid.bins, grid.offsets, self.skipped, sums)
+        shape = ((len(new) + 3) // 4, *grid.knots.shape, 2, 4)
+        sums = self._binned(kernels().add_bin_products, shape, self.parent, new, self.skipped)
         self._project_out(sums, effects[self.seen : len(columns)])
         self.seen = len(columns)
 
@@ -119,26 +141,30 @@ class KnotScan(Scan):
         counts, mass, first, second, off_knot = squares
         gaps, beyond = self.grid.gaps, _from_top(mass) - mass
         lengths = _from_top(first + gaps * beyond)
-        higher = np.roll(lengths, -1, axis=1)  # what wraps round meets a gap of zero
+        higher = np.zeros(lengths.shape)
+        higher[:, :-1] = lengths[:, 1:]
         self.norms = _from_top(second + gaps * (2 * higher + gaps * beyond))
-        self.with_line = self.norms + (np.cumsum(gaps, axis=1) - gaps) * lengths
-        below = np.cumsum(counts, axis=1) - counts
+        self.with_line = self.norms + (gaps.cumsum(axis=1) - gaps) * lengths
+        below = counts.cumsum(axis=1) - counts
         n_rows = max(counts[0].sum(), 1)
         least_gap = max(int(-math.log2(-math.log1p(-_ALPHA) / (n_variables * n_rows)) / 2.5), 1)
-        allowed = np.diff(below // least_gap, axis=1, prepend=0) > 0
-        allowed &= np.minimum(below, n_rows - below - counts + off_knot) >= self.end_span
+        allowed = np.minimum(below, n_rows - below - counts + off_knot) >= self.end_span
+        strides = np.floor(below / least_gap)
+        allowed[:, 1:] &= strides[:, 1:] > strides[:, :-1]
         allowed[:, 0] = n_rows - counts[:, 0] + off_knot[:, 0] > 0
         allowed[self.skipped] = False
         self.floors = np.where(allowed, _DEPENDENT * self.norms, np.inf)
 
     def _project_out(self, sums: Array, effects: Array) -> None:
         state = self.dots, self.norms, self.with_line
-        _kernels().project_out(sums, effects, not self.seen, self.grid.gaps, *state)
+        kernels().project_out(sums, effects, not self.seen, self.grid.gaps, *state)
 
     def best(self, variance: float, penalty: float) -> Candidate:
+        for variable in self.lines:  # rounding in long sums would hide that it is in the model
+            self.floors[self.grid.variables.index(variable), 0] = np.inf
         state = self.dots, self.norms, self.with_line, self.floors
         charges = 2.0 * variance, 2.0 * variance * (1 + penalty)
-        score, gain, drop, v, k = _kernels().best_knot(*state, *charges)
+        score, gain, drop, v, k = kernels().best_knot(*state, *charges)
         hinge = Hinge(float(self.grid.knots[v, k]), int(k > 0))
         return Candidate(score, gain, self.grid.variables[v], hinge, drop)
 
@@ -159,18 +185,18 @@ class LevelScan(Scan):
         self.products = np.empty((0, len(self.mass)))
 
     def _project_out(self, sums: Array, effects: Array) -> None:
-        products = np.concatenate(sums[:, 0, :, 0].transpose(0, 2, 1))[: len(effects)]
+        products = sums[:, 0, :, 0].transpose(0, 2, 1).reshape(-1, len(self.mass))[: len(effects)]
         self.dots -= effects @ products
-        self.products = np.vstack([self.products, products[not self.seen :]])
+        self.products = np.concatenate([self.products, products[not self.seen :]])
 
     def best(self, variance: float, penalty: float) -> Candidate:
-        present, (variable,) = np.flatnonzero(self.mass), self.grid.variables
-        order = present[np.argsort(-self.dots[0, present] / self.mass[present])][:-1]
-        mass = np.cumsum(self.mass[order])
-        norms = mass - np.square(np.cumsum(self.products[:, order], axis=1)).sum(axis=0)
+        present, (variable,) = self.mass.nonzero()[0], self.grid.variables
+        order = present[(-self.dots[0, present] / self.mass[present]).argsort()][:-1]
+        mass = self.mass[order].cumsum()
+        norms = mass - np.square(self.products.take(order, 1).cumsum(axis=1)).sum(axis=0)
         if not (usable := norms > 100 * _DEPENDENT * mass).any():
             return Candidate(-np.inf, 0.0, variable, Hinge())
-        gains = np.cumsum(self.dots[0, order]) ** 2 / np.where(usable, norms, np.inf)
+        gains = self.dots[0, order].cumsum() ** 2 / np.where(usable, norms, np.inf)
         last = int(gains.argmax())
         hinge = Hinge(levels=tuple(sorted(order[: last + 1].tolist())))
         charge = 2 * variance * (1 + search_cost(len(self.mass)))

@@ -11,12 +11,15 @@ from lissom.parallel import map_threads
 from lissom.records import Array
 from lissom.selection.mars_scans import (
     MOST_KNOTS,
+    ROWS_PER_TASK,
     Candidate,
     Grid,
     KnotScan,
     LevelScan,
     Scan,
+    kernels,
     search_cost,
+    summed_over_rows,
 )
 
 # A product of hinges, by the numbers of their variables.
@@ -29,12 +32,12 @@ _LEAST_THREADED = 50_000  # rows times variables
 
 def _spread(ordered: Array, count: int) -> Array:
     """Up to `count` of some sorted values: most by rank, and some by size for the thin tails."""
-    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
     if len(distinct) <= count:
         return distinct
     by_size = distinct.searchsorted(np.linspace(distinct[0], distinct[-1], count // 4)[:-1])
     by_rank = np.linspace(0, len(distinct) - 1, count - count // 4).astype(int)
-    return distinct[np.union1d(by_size, by_rank)]
+    return _spread(distinct[np.sort(np.concatenate([by_size, by_rank]))], count)
 
 
 class Search:
@@ -58,10 +61,12 @@ class Search:
         self.scans: list[tuple[Function, Scan]] = []
         self.parents: list[tuple[Function, Array]] = [({}, self.root)]
         self.ordered: dict[int, Array] = {}
-        self._add_column({}, self.root)
+        self._add_column({}, lambda rows: self.root[rows])
 
     def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """On threads, unless the items are small, or few and each shares out its own rows."""
         threaded = self.n_rows * len(self.xs) > _LEAST_THREADED
+        threaded &= self.n_rows <= ROWS_PER_TASK or len(items) > 3
         return map_threads(function, items) if threaded else [function(item) for item in items]
 
     def _grids(self) -> list[Grid]:
@@ -79,22 +84,34 @@ class Search:
             grids[-1].bins[0] = self.xs[v]
         return grids
 
-    def _add_column(self, function: Function, values: Array) -> None:
-        """Gram-Schmidt, repeated where the first round cancelled many digits but not all."""
+    def _add_column(self, function: Function, values: Callable[[slice], Array]) -> None:
+        """Gram-Schmidt, repeated where the first round cancels many digits."""
         count = len(self.functions)
         if count == len(self.effects):
             return
-        earlier, length = self.columns[1 : count + 1], values @ values
-        shares, left = np.zeros(count), values
-        for _ in range(2):
-            shares += (own := earlier @ left)
-            left = left - own @ earlier
-            if not _DEPENDENT * length < (norm := left @ left) <= 1e-4 * length:
-                break
+        known, column, shares = self.columns[: count + 2], self.columns[count + 1], np.zeros(count)
+
+        def start(rows: slice) -> Array:
+            column[rows] = values(rows)
+            return kernels().orthogonalise(known, shares[:0], rows.start, rows.stop, count + 1)
+
+        def subtract(own: Array, wanted: int) -> Array:
+            shares[:] += own
+            return summed_over_rows(
+                lambda rows: kernels().orthogonalise(known, own, rows.start, rows.stop, wanted),
+                self.n_rows,
+            )
+
+        products = summed_over_rows(start, self.n_rows)
+        # Pythagoras tells beforehand whether a second round will be needed.
+        length, own = products[-1], products[1:-1]
+        if length - own @ own <= 1e-4 * length:
+            own = subtract(own, count + 1)[1:-1]
+        effect, *_, norm = subtract(own, 1).tolist()
         if norm > _DEPENDENT * length:
-            column = np.multiply(left, norm**-0.5, out=self.columns[count + 1])
-            self.triangle[: count + 1, count] = np.append(shares, norm**0.5)
-            self.effects[count] = column @ self.columns[0]
+            column *= norm**-0.5
+            self.triangle[:count, count], self.triangle[count, count] = shares, norm**0.5
+            self.effects[count] = effect / norm**0.5
             self.rss -= self.effects[count] ** 2
             self.functions.append(function)
 
@@ -111,8 +128,12 @@ class Search:
         if len(finer := _spread(window, MOST_KNOTS - 2)) <= 2:
             return best
         grid = Grid.empty([v], MOST_KNOTS, self.n_rows)
-        grid.place(0, self.xs[v], np.union1d(finer, ordered[[0, -1]]))
-        found = self._best_of(KnotScan(scan.parent, grid, set(parent), len(self.xs)), penalty)
+        grid.place(
+            0, self.xs[v], _spread(np.concatenate([ordered[:1], finer, ordered[-1:]]), MOST_KNOTS)
+        )
+        closer = KnotScan(scan.parent, grid, set(parent), len(self.xs))
+        closer.lines = scan.lines & {v}
+        found = self._best_of(closer, penalty)
         return found if found.score > best.score else best
 
     def _halves(self, best: Candidate) -> list[Hinge]:
@@ -121,6 +142,23 @@ class Search:
             others = set(range(self.n_levels[best.variable])) - set(hinge.levels)
             return [hinge, Hinge(levels=tuple(sorted(others)))]
         return [hinge, Hinge(hinge.knot, -1)] if hinge.sign else [hinge]
+
+    def _add_halves(self, parent: Function, scan: Scan, best: Candidate, degree: int) -> None:
+        x, halves = self.xs[best.variable], self._halves(best)
+        # The halves differ by the parent's line in x, or add up to the parent.
+        n_new = 1 if best.hinge.levels or best.variable in scan.lines else 2
+        if len(self.functions) + n_new <= len(self.effects):
+            scan.lines.add(best.variable)
+        for position, hinge in enumerate(halves):
+            function = parent | {best.variable: hinge}
+
+            def values(rows: slice, hinge: Hinge = hinge) -> Array:
+                return scan.parent[rows] * hinge(x[rows])
+
+            if position < n_new:
+                self._add_column(function, values)
+            if len(function) < degree:
+                self.parents.append((function, values(slice(None))))
 
     def _start_scans(self, grids: list[Grid]) -> None:
         def start(job: tuple[Function, Array, Grid]) -> tuple[Function, Scan]:
@@ -148,12 +186,7 @@ class Search:
             if best.drop > 4 * (self.rss - best.gain) / self.n_rows:
                 best = self._refined(parent, scan, best, penalty)
             before = len(self.functions)
-            for hinge in self._halves(best):
-                function = parent | {best.variable: hinge}
-                values = scan.parent * hinge(self.xs[best.variable])
-                self._add_column(function, values)
-                if len(function) < degree:
-                    self.parents.append((function, values))
+            self._add_halves(parent, scan, best, degree)
             if len(self.functions) == before:
                 return
 
@@ -173,6 +206,7 @@ class Search:
         joined = np.column_stack(
             [triangle / np.linalg.norm(triangle, axis=0), self.effects[:count]]
         )
+        upper = 1 - np.tri(count, count + 1, -1)
         while True:
             path.append(list(kept))
             scores.append(self._gcv(rss, sum(costs[j] for j in kept)))
@@ -183,6 +217,7 @@ class Search:
             weakest = 1 + int(losses[1:].argmin())
             rss += losses[weakest]
             del kept[weakest]
-            joined = np.triu(lapack.dgeqrf(np.delete(joined, weakest, axis=1))[0][:-1])
+            joined[:, weakest:-1] = joined[:, weakest + 1 :]
+            joined = lapack.dgeqrf(joined[:, :-1])[0][:-1] * upper[: len(kept), : len(kept) + 1]
         gcv = np.array(scores[::-1])
         return [self.functions[j] for j in path[::-1][gcv.argmin()]], gcv * self.unit**2
