@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +21,9 @@ from lissom.formula.syntax import Literal
 from lissom.parallel import serial_blas
 from lissom.records import Array
 from lissom.selection.candidates import in_memory
-from lissom.selection.folds import RULES, choose, make_folds
+from lissom.selection.folds import RULES, Folds, choose, make_folds
 from lissom.selection.tuning import Tuning
-from lissom.selection.validation import Validation
+from lissom.selection.validation import Split, Validation
 from lissom.terms.specification import Specification, specify
 from lissom.terms.training import evaluate_for_fit
 
@@ -76,8 +76,10 @@ def tune(
         used = slice(None) if observed.positions is None else observed.positions
         complete = Table({name: column.take(used) for name, column in columns.items()})
 
-        def validation(j: int) -> Validation:
-            return Validation(specifications[j], complete, weighting.values[used], options)
+        row_weights = weighting.values[used]
+
+        def validation(j: int) -> Validation:  # made anew, as each may come to hold all the rows
+            return Validation(specifications[j], complete, row_weights, options)
 
         count = len(settings)
         if (n_fits := sum(validation(j).n_fits(dealt) for j in range(count))) > _MOST_FITS:
@@ -85,13 +87,9 @@ def tune(
                 f"{count:,} candidates by {dealt.name} need about {n_fits:,} fits, and the most "
                 f"is {_MOST_FITS:,}. Give fewer values, or fewer folds."
             )
-        totals, edf = np.full((count, dealt.count), np.nan), np.full(count, np.nan)
-        failures = []
-        for j in range(count):
-            try:
-                totals[j], edf[j] = validation(j).run(dealt)
-            except DataError as error:
-                failures.append((settings[j], error))
+        splits = (Split(complete, row_weights, observed, test) for test in dealt.members)
+        totals, edf, failed = _errors(validation, count, dealt, splits)
+    failures = [(settings[j], error) for j, error in sorted(failed.items())]
     totals[~np.isfinite(totals)] = np.nan
     scores, errors = dealt.scores(totals, observed.rows.w)
     if np.isnan(scores).all():
@@ -105,6 +103,31 @@ def tune(
         best = gam(specifications[chosen].texts, columns, weights=weighting, **options)
     best = replace(best, library=table.library, selected_by=dealt.name)
     return Tuning(texts, settings, scores, errors, edf, chosen, rule, best)
+
+
+def _errors(
+    validation: Callable[[int], Validation], count: int, folds: Folds, splits: Iterable[Split]
+) -> tuple[Array, Array, dict[int, DataError]]:
+    """Each candidate's error on each fold and its edf, or else NaN and the reason."""
+    totals, edf = np.empty((2, count, folds.count))
+    refitted, failed = [], {}
+    for j in range(count):
+        try:
+            if (own := validation(j)).has_shortcut(folds):
+                totals[j], edf[j] = own.by_shortcut(folds)
+            else:
+                refitted.append(j)
+        except DataError as error:
+            failed[j] = error
+    for k, split in enumerate(splits if refitted else ()):
+        for j in refitted:
+            try:
+                if j not in failed:
+                    totals[j, k], edf[j, k] = validation(j).held_out(split)
+            except DataError as error:
+                failed[j] = error
+    totals[list(failed)] = edf[list(failed)] = np.nan
+    return totals, edf.mean(axis=1), failed
 
 
 def _settings(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,19 @@ _MONOTONE = ("ns", "bs", "cut", "tpower", "piecewise", "poly")
 _POLYNOMIALS = ("poly", "polym")
 
 
+class Split:
+    """A table's rows, as those to `test` on and the rest. Candidates share its copies of them."""
+
+    def __init__(self, table: Table, weights: Array, observed: Observed, test: Array) -> None:
+        is_train = np.ones(len(observed.rows), dtype=bool)
+        is_train[test] = False
+        train = is_train.nonzero()[0]
+        self.levels, self.weights = observed.response.levels, weights[train]
+        self.rows = replace(observed.rows, columns={}).take(test)
+        self.train_column = cache(lambda name: table.column(name).take(train))
+        self.test_column = cache(lambda name: table.column(name).take(test))
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
     """`table` holds only complete rows with weight. `options` are further arguments of `gam`."""
@@ -45,47 +58,40 @@ class Validation:
     def observed(self) -> Observed:
         return self._observe(self.weights)
 
-    def _columns(self, rows: Array) -> dict[str, Any]:
-        names = [name for name in self.specification.column_names if name in self.table.names]
-        return {name: self.table.column(name).take(rows) for name in names}
-
-    def held_out(self, test: Array) -> tuple[float, float]:
+    def held_out(self, split: Split) -> tuple[float, float]:
         """The error on some rows of the fit to all others, and that fit's edf."""
-        train = np.ones(len(self.weights), dtype=bool)
-        train[test] = False
-        texts, columns = self.specification.texts, self._columns(train)
-        fit = gam(
-            texts, self._with_every_name(columns), weights=self.weights[train], **self.options
-        )
-        # A level that the other folds lack gets no effect of its own.
-        variables = fit.model.variables
-        values, _ = read_variables(variables.values(), Table(self._columns(test)), variables)
-        rows = self.observed.rows.take(test)
-        if fit.response.levels != self.observed.response.levels:
+        names = [name for name in self.specification.column_names if name in self.table.names]
+        # Every name is there, so that `.` in the formula stands for the same columns, in order.
+        train = {
+            name: split.train_column(name if name in names else names[0])
+            for name in self.table.names
+        }
+        fit = gam(self.specification.texts, train, weights=split.weights, **self.options)
+        if fit.response.levels != split.levels:
             return np.inf, fit.edf
-        eta = fit.link_at(values, len(rows))
-        return held_out_error(fit.family, rows, eta, fit.solution.theta, fit.scale), fit.edf
+        # A level that the other folds lack gets no effect of its own.
+        variables, test = fit.model.variables, {name: split.test_column(name) for name in names}
+        values, _ = read_variables(variables.values(), Table(test), variables)
+        eta = fit.link_at(values, len(split.rows))
+        return held_out_error(fit.family, split.rows, eta, fit.solution.theta, fit.scale), fit.edf
 
-    def _with_every_name(self, columns: dict[str, Any]) -> dict[str, Any]:
-        """So that `.` in the formula stands for the same columns, in the same order."""
-        first = next(iter(columns.values()))
-        return {name: columns.get(name, first) for name in self.table.names}
+    def has_shortcut(self, folds: Folds) -> bool:
+        return folds.are_single_rows and self._learners is not None
 
-    def run(self, folds: Folds) -> tuple[Array, float]:
-        """Each fold's total error, and the model's edf."""
-        if folds.are_single_rows and self._learners is not None:
-            errors, edf = self._by_leverage()
-            for row in np.flatnonzero(np.isnan(errors)):
-                errors[row] = self.held_out(np.array([row]))[0]
-            return np.bincount(folds.labels, errors), edf
-        errors, edfs = np.transpose([self.held_out(rows) for rows in folds.members])
-        return errors, float(edfs.mean())
+    def by_shortcut(self, folds: Folds) -> tuple[Array, float]:
+        """The error on each fold of one row, and the model's edf."""
+        errors, edf = self._by_leverage()
+        for row in np.flatnonzero(np.isnan(errors)):
+            errors[row] = self.held_out(Split(self.table, self.weights, self.observed, row[None]))[
+                0
+            ]
+        return np.bincount(folds.labels, errors), edf
 
     def n_fits(self, folds: Folds) -> int:
-        """About how many fits `run` needs."""
-        if not folds.are_single_rows or self._learners is None:
+        """About how many fits its errors need."""
+        if not self.has_shortcut(folds):
             return folds.count
-        return min(len(self._kinds), 200) if len(self._learners) == 1 else len(self._kinds)
+        return min(len(self._kinds), 200) if len(self._learners or ()) == 1 else len(self._kinds)
 
     @cached_property
     def _learners(self) -> dict[str, Array] | None:
