@@ -16,7 +16,7 @@ from lissom.results.summary import Summary
 from lissom.splines.several import SmoothingSplines, is_several, read_several
 from lissom.splines.smoothness import Smoothness
 from lissom.splines.spline_fit import SplineFit
-from lissom.splines.state_space import Knots, StateSpace
+from lissom.splines.state_space import Knots, StateSpace, in_rising_order
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -117,12 +117,14 @@ class SmoothingSpline(SplineFit):
         return StateSpace(knots, self.sample)
 
     def _mean(self, x: Array, order: int = 0) -> Array:
-        points = x[:, 0]
         if len(self.breaks) < _SORT_POINTS_FROM:
-            return self._pieces(points, order)
-        rising, values = points.argsort(), np.empty(len(points))
-        values[rising] = self._pieces(points[rising], order)
-        return values
+            return self._pieces(x[:, 0], order)
+        return in_rising_order(lambda rising: self._pieces(rising, order), x[:, 0])
+
+    def _mean_and_se(self, x: Array) -> tuple[Array, Array]:
+        both = super()._mean_and_se  # one sort serves the two
+        mean, se = in_rising_order(lambda rising: np.array(both(rising[:, None])), x[:, 0])
+        return mean, se
 
     def derivative(self, new: Any, order: int = 1) -> Array:
         """The derivative of order 1, 2 or 3 at new x; per day, if x holds dates."""
@@ -136,7 +138,10 @@ class SmoothingSpline(SplineFit):
 
     def _variance(self, x: Array) -> Array:
         problem = self._problem
-        return problem.spread(x[:, 0], self.flexibility)[0] / problem.rows.weight_unit
+        spread = in_rising_order(
+            lambda rising: problem.spread(rising, self.flexibility)[0], x[:, 0]
+        )
+        return spread / problem.rows.weight_unit
 
     @cached_property
     def _tube_length(self) -> float:

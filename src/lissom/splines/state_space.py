@@ -4,6 +4,7 @@ Inside, x spans a length of 1, and weights and responses are those of `pooling.R
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,6 +64,18 @@ class Knots:
 def _sorting(x: Array) -> Array:
     is_sorted = len(x) > 1_000 and (x[1:] >= x[:-1]).all()
     return np.arange(len(x)) if is_sorted else x.argsort()
+
+
+def in_rising_order(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function` takes rising points, and gives values along its last axis."""
+    if (x[1:] >= x[:-1]).all():
+        return function(x)
+    order = x.argsort()
+    rising = function(x.take(order))
+    values = np.empty_like(rising)
+    for own, row in zip(np.atleast_2d(values), np.atleast_2d(rising), strict=True):
+        own[order] = row
+    return values
 
 
 def _gaps(x: Array, span: float) -> Array:
@@ -149,34 +162,31 @@ class StateSpace(Problem):
         return curve, float(edf), residual_df, float(squares + pool.within) * rows.squares_unit
 
     def _with_points(self, x: Array) -> tuple[Array, Array, Array]:
-        """Gaps and weights with points added as knots of no weight, and where each point is."""
+        """Gaps and weights with rising points added as knots of no weight, and where each is."""
         knots = self.knots.x
-        order = x.argsort()
-        rising = x[order]
-        before = np.searchsorted(knots, rising)
-        new = knots[np.minimum(before, len(knots) - 1)] != rising
-        positions = np.empty(len(x), dtype=np.intp)
-        positions[order] = before + np.cumsum(new) - new
-        merged = np.insert(knots, before[new], rising[new])
+        before = np.searchsorted(knots, x)
+        new = knots.take(before, mode="clip") != x
+        merged = np.insert(knots, before[new], x[new])
         weights = np.insert(self.pool.weights, before[new], 0.0)
-        return _gaps(merged, self.knots.span), weights, positions
+        return _gaps(merged, self.knots.span), weights, before + np.cumsum(new) - new
 
     def spread(self, x: Array, q: float) -> Array:
-        """At each point, the variance of f and the determinant of the covariance of (f, f')."""
+        """At rising points, the variance of f and the determinant of the covariance of (f, f')."""
         gaps, weights, positions = self._with_points(x)
         spread = np.empty((2, len(weights)))
         _smooth_once(gaps, weights, weights, q, spread=spread)
-        return spread[:, positions]
+        return spread.take(positions, axis=1)
 
     def covariances(self, x: Array, q: float) -> Array:
         """The posterior covariance of f at points and at the knots: the response to an impulse."""
-        gaps, weights, positions = self._with_points(x)
+        order = x.argsort()
+        gaps, weights, positions = self._with_points(x[order])
         result = np.empty((len(x), len(self.knots.x)))
         impulse, curve = np.zeros(len(weights)), np.empty((3, len(weights)))
         at_knots = np.flatnonzero(weights)
-        for row, position in zip(result, positions, strict=True):
+        for row, position in zip(order, positions, strict=True):
             impulse[position] = 1.0
             _smooth_once(gaps, weights, impulse, q, curve)
             impulse[position] = 0.0
-            row[:] = curve[0, at_knots]
+            result[row] = curve[0, at_knots]
         return result

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from lissom.data.observations import read_observations
 from lissom.errors import DataError, warn
 from lissom.inference.simultaneous import simulated_critical_value
+from lissom.parallel import serial_blas
 from lissom.records import Array, record
 from lissom.results.smoother import Sample
 from lissom.results.summary import Summary
@@ -33,6 +35,7 @@ _CELLS_PER_CENTRE = 6
 _LEAST_CELLS = 8_000
 _PATTERN_LIMIT = 4.0  # standard errors
 _BAND_POINTS = 2_000
+_MOST_SERIAL = 1_500  # sites
 
 
 def thin_plate(
@@ -170,7 +173,9 @@ class ThinPlate(SplineFit):
         return modes.covariance_factor(self.flexibility) / math.sqrt(modes.rows.weight_unit)
 
     def _variance(self, x: Array) -> Array:
-        return self.basis.squared_lengths(self.basis.scaled(x), self._covariance_factor)
+        # NumPy's and SciPy's BLAS take turns here, and the idle threads of each slow the other.
+        with serial_blas() if self.exact and self.rank <= _MOST_SERIAL else nullcontext():
+            return self.basis.squared_lengths(self.basis.scaled(x), self._covariance_factor)
 
     def _simultaneous_critical_value(self, level: float) -> float:
         centres = self.basis.centres
