@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _LIMIT_VARIABLES = ("LISSOM_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_LEAST_THREADED_SIZE = 500
 
 
 class _BlasHold:
@@ -82,6 +83,11 @@ def serial_blas() -> Iterator[None]:
             hold.holders -= 1
             if not hold.holders:
                 hold.limit.restore_original_limits()
+
+
+def blas_for(size: int) -> AbstractContextManager[None]:
+    """For work on matrices of this size: one thread, unless more would give more than they cost."""
+    return serial_blas() if size < _LEAST_THREADED_SIZE else nullcontext()
 
 
 def _mark_worker() -> None:

@@ -21,6 +21,7 @@ from lissom.errors import DataError, require_choice
 from lissom.families import Family
 from lissom.fitting.solution import Solution
 from lissom.inference.sp_uncertainty import corrected_edf
+from lissom.parallel import blas_for
 from lissom.records import UNSAVED, Array, read_only, record
 from lissom.results.fit import Fit
 from lissom.results.summary import Summary
@@ -336,7 +337,8 @@ class AdditiveFit(Fit):
     def _summary(self) -> Summary:
         from lissom.additive.summary import summarise
 
-        return summarise(self)
+        with blas_for(len(self.solution.information)):
+            return summarise(self)
 
     def summary(self) -> Summary:
         if self.selected_by:

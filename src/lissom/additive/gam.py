@@ -1,7 +1,6 @@
 """`lissom.gam`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from lissom.additive.quantile_calibration import solve
 from lissom.design.rows import MemorySource, Source
 from lissom.errors import DataError
 from lissom.families import Family
-from lissom.parallel import serial_blas
+from lissom.parallel import blas_for, serial_blas
 
 
 def gam(
@@ -51,8 +50,7 @@ def gam(
         ar_start: Where series begin: a boolean column, or a label that changes there.
     """
     settings, streamed = Settings(method, select, gamma, knots, sp), None
-    with ExitStack() as serial:
-        serial.enter_context(serial_blas())
+    with serial_blas():
         specification, table, partitions = specify_for(formula, data, weights, ar_start)
         if partitions is None:
             observed = observe(specification, table, family, link, weights)
@@ -82,8 +80,7 @@ def gam(
 
             source = rehearsed(specification, observed, streamed, rows, settings)
         prepared = prepare(specification, observed, source, rows, settings)
-        if not prepared.problem.has_small_matrices:
-            serial.close()
+    with blas_for(prepared.problem.likelihood.matrix.corner_size):
         problem, optimum = solve(prepared.problem)
         fit = assemble(replace(prepared, problem=problem), optimum, tuple(notes))
     return replace(fit, rho=float(rho)) if rho else fit

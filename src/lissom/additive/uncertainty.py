@@ -16,7 +16,7 @@ from lissom.inference.linear_forms import Uncertainty, form_chunks, forms_of, ro
 from lissom.inference.predictive import keeping_side
 from lissom.inference.sp_uncertainty import Correction, averaging, correction
 from lissom.linalg.arrow import Arrow
-from lissom.parallel import row_slices
+from lissom.parallel import blas_for, row_slices
 from lissom.records import Array
 from lissom.terms.limits import require_dense
 from lissom.terms.model import Model, Part
@@ -52,7 +52,8 @@ class Covariances:
 
     @cached_property
     def correction(self) -> Correction:
-        return correction(self.model, self.solution)
+        with blas_for(len(self.solution.information)):
+            return correction(self.model, self.solution)
 
     @cached_property
     def _plain(self) -> Uncertainty:

@@ -30,11 +30,6 @@ class Problem:
     inflation: float = 1.0
     inequalities: Array | None = None
 
-    @property
-    def has_small_matrices(self) -> bool:
-        """Whether threads in BLAS would cost more than they give."""
-        return self.likelihood.matrix.corner_size < 500
-
     def constant_point(self) -> Point:
         """Intercepts alone, near their estimates."""
         rows, family = self.sample, self.likelihood.family

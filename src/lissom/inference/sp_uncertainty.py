@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import rq
+from scipy.linalg import lapack, rq
 from scipy.special import softmax
 
 from lissom.fitting.solution import Solution
@@ -50,11 +50,11 @@ def correction(model: Model, solution: Solution) -> Correction:
     if not inverse.corner.any():
         return Correction(factor, np.zeros((size, size)))
     root = _triangular_root(model, inverse.corner)
-    middle = np.zeros((root.shape[1],) * 2)
+    middle, halved = np.zeros((count := root.shape[1], count)), np.triu(1 - np.eye(count) / 2)
     for direction in _covariance_root(solution.sp_hessian, _PRIOR_PRECISION).T:
-        moved = np.triu(root.T * (direction @ parts)[:size] @ root)
-        moved[np.diag_indices_from(moved)] /= 2
-        middle += moved @ moved.T
+        moved = root.T * (direction @ parts)[:size] @ root * halved
+        middle += lapack.dlauum(moved)[0]
+    middle += np.triu(middle, 1).T
     return Correction(factor, root @ middle @ root.T * solution.scale)
 
 
