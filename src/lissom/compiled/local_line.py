@@ -21,7 +21,7 @@ _BITS = _BITS.astype(float)
 # Running sums carry an error of about 1e-14 of all the weight that has passed through them, so a
 # pivot must be this share of it. A cubic's last pivot is naturally smaller.
 _LEAST_PIVOTS = (1e-4, 1e-4, 3e-5, 3e-6)
-_LONG_STRETCH, _BLOCK, _TILE = 24, 4 * WIDTH, 256
+_LONG_STRETCH, _BLOCK, _TILE = 64, 4 * WIDTH, 256
 _DRIFT = 0.25  # how far a point may be from its anchor, in radii
 # This many terms of exp(u·t), weighted by exp(-t²/2), are right to 1e-16 while |u| is at most 1.
 _GAUSSIAN_TERMS = 30
@@ -215,21 +215,24 @@ def _end_of_run(points: Array, radius: Array, first: int, anchor: float) -> int:
     return end
 
 
-@inlined
-def _expand_kernel(
-    taylor: Array, to_anchor: Any, radius: Any, unit: float, coefficients: Array
-) -> None:
-    """For a point in each lane, the kernel's coefficients of t^m: rows 2m left and 2m + 1 right."""
-    n_powers, per_radius = taylor.shape[1], 1.0 / radius
-    u, scale, step = to_anchor * per_radius, filled(1.0), per_radius * unit
-    for m in range(n_powers):
-        left, right = filled(0.0), filled(0.0)
-        for power in range(n_powers - 1 - m, -1, -1):
-            left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
-            right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
-        store(coefficients, 2 * m * WIDTH, left * scale)
-        store(coefficients, (2 * m + 1) * WIDTH, right * scale)
-        scale = scale * step
+@kernel
+def _expand_kernel(taylor: Array, places: Array, count: int, unit: float, into: Array) -> None:
+    """For each point, the kernel's coefficients of t^m: rows 2m left and 2m + 1 right.
+
+    `places` holds the anchor's offset from each point, then the radii.
+    """
+    n_powers = taylor.shape[1]
+    for first in range(0, count, WIDTH):
+        per_radius = 1.0 / load(places, _BLOCK + first)
+        u, scale, step = load(places, first) * per_radius, filled(1.0), per_radius * unit
+        for m in range(n_powers):
+            left, right = filled(0.0), filled(0.0)
+            for power in range(n_powers - 1 - m, -1, -1):
+                left = left * u + taylor[0, np.uintp(m), np.uintp(power)]
+                right = right * u + taylor[1, np.uintp(m), np.uintp(power)]
+            store(into, 2 * m * _BLOCK + first, left * scale)
+            store(into, (2 * m + 1) * _BLOCK + first, right * scale)
+            scale = scale * step
 
 
 @inlined
@@ -281,11 +284,11 @@ def _add_stretch(
                 for power in range(column * n_moments, (column + 1) * n_moments):
                     add_at(scratch, 3 * _TILE + power * WIDTH, (a + b) + (c + d))
                     a, b, c, d = a * t, b * u, c * v, d * w
-    sign, stride = 1.0 if stop > start else -1.0, len(totals) // len(loads)
+    sign = 1.0 if stop > start else -1.0
     for column in range(len(loads)):
         for power in range(n_moments):
             moment = load(scratch, 3 * _TILE + (column * n_moments + power) * WIDTH)
-            totals[np.uintp(column * stride + power)] += sign * lane_sum(moment)
+            totals[column, power] += sign * lane_sum(moment)
     return lane_sum(passed)
 
 
@@ -315,7 +318,7 @@ def gaussian_sums(
     n_loads, n_moments = len(loads), _GAUSSIAN_TERMS + 2 * degree
     n_sums, n = degree + n_loads * (degree + 1), np.uintp(len(x))
     scratch = aligned_empty(3 * _TILE + n_loads * n_moments * WIDTH)
-    moments, offsets, values = np.empty(n_loads * n_moments), np.zeros(WIDTH), np.empty(WIDTH)
+    moments, offsets, values = np.empty((n_loads, n_moments)), np.zeros(WIDTH), np.empty(WIDTH)
     fading, start = np.empty(WIDTH), 0
     while start < len(points):
         stop = start + 1
@@ -326,10 +329,9 @@ def gaussian_sums(
         high = np.intp(_first_past(x, np.uintp(low), n, anchor, reach))
         unit = _natural_unit(width, anchor, x[min(low, len(x) - 1)], x[high - 1])
         rate = decay * (unit / width) ** 2
-        for j in range(len(moments)):
-            moments[j] = 0.0
+        moments.fill(0.0)
         passed = _add_stretch(x, loads, low, high, (anchor, 1 / unit, rate), scratch, moments)
-        least_pivot = _LEAST_PIVOTS[degree] * max(moments[0], 0.1 * passed)
+        least_pivot = _LEAST_PIVOTS[degree] * max(moments[0, 0], 0.1 * passed)
         for first in range(start, stop, WIDTH):
             count = min(WIDTH, stop - first)
             for j in range(count):
@@ -341,14 +343,71 @@ def gaussian_sums(
             step, stored = load(offsets, 0) * (2 * rate), first * n_sums
             for column in range(n_loads):
                 for power in range(degree + 1 if column else 2 * degree + 1):
-                    total, at = filled(0.0), np.uintp(column * n_moments + power)
+                    total = filled(0.0)
                     for m in range(_GAUSSIAN_TERMS - 1, -1, -1):
-                        total = total * step + moments[at + np.uintp(m)] * _INVERSE_FACTORIALS[m]
+                        moment = moments[column, np.uintp(power + m)]
+                        total = total * step + moment * _INVERSE_FACTORIALS[m]
                     store(values, 0, total * load(fading, 0))
                     for j in range(count):
                         sums[np.uintp(stored + j * n_sums)] = values[j]
                     stored += 1
         start = stop
+
+
+@kernel
+def _follow(
+    x: Array,
+    loads: Array,
+    goals: Array,
+    which: int,
+    count: int,
+    anchor: float,
+    per_unit: float,
+    totals: Array,
+    states: Array,
+) -> float:
+    """Move a pointer from `goals[which, 0]` through the next, and note its total at each.
+
+    Two vectors of moments for each of two loads stay in registers. Returns the weight that passed.
+    """
+    bits, (_, n_columns, stride), passed = _bit_lanes(), totals.shape, 0.0
+    size, own = n_columns * stride, np.uintp(which)
+    for column in range(0, len(loads), 2):
+        one, other = np.uintp(column), np.uintp(min(column + 1, len(loads) - 1))
+        for lowest in range(0, stride, 2 * WIDTH):
+            at = which * size + column * stride + lowest
+            a, b = load(totals, at), load(totals, at + WIDTH)
+            c, d = load(totals, at + stride), load(totals, at + stride + WIDTH)
+            to, now, moved = at, goals[own, 0], 0.0
+            for point in range(count):
+                goal = goals[own, point + 1]
+                sign = 1.0 if goal > now else -1.0
+                site, stop = np.uintp(min(now, goal)), np.uintp(max(now, goal))
+                while site < stop:
+                    t = (x[site] - anchor) * per_unit
+                    eighth = ((t * t) ** 2) ** 2
+                    low = _powers(t, bits) * (sign * eighth * eighth if lowest else sign)
+                    high, first, second = low * eighth, loads[one, site], loads[other, site]
+                    a, b, c, d = (
+                        a + low * first,
+                        b + high * first,
+                        c + low * second,
+                        d + high * second,
+                    )
+                    site, moved = site + np.uintp(1), moved + first
+                _store_pairs(states, to, stride, a, b, c, d)
+                to, now = to + 3 * size, goal
+            _store_pairs(totals, at, stride, a, b, c, d)
+            passed = passed if column else moved
+    return passed
+
+
+@inlined
+def _store_pairs(array: Array, at: int, stride: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    store(array, at, a)
+    store(array, at + WIDTH, b)
+    store(array, at + stride, c)
+    store(array, at + stride + WIDTH, d)
 
 
 @kernel
@@ -373,11 +432,11 @@ def running_sums(
     """
     n_loads, n_powers = len(loads), taylor.shape[1]
     n_moments = n_powers + 2 * degree
-    n_vectors = (n_moments + WIDTH - 1) // WIDTH
-    stride = (n_vectors + 1) * WIDTH
-    size = n_loads * stride
-    totals, sides = aligned_empty(3 * size), aligned_empty(2 * WIDTH * size)
-    coefficients, places = np.empty((2 * n_powers, WIDTH)), np.zeros((2, WIDTH))
+    n_columns, stride = n_loads + n_loads % 2, 2 * WIDTH if n_moments <= 2 * WIDTH else 4 * WIDTH
+    size = n_columns * stride
+    totals = aligned_empty(3 * size).reshape(3, n_columns, stride)
+    states, goals = aligned_empty(3 * size * _BLOCK + WIDTH), np.empty((3, _BLOCK + 1), np.int64)
+    coefficients, places = np.empty((2 * n_powers, _BLOCK)), np.ones((2, _BLOCK))
     bits, scratch = _bit_lanes(), aligned_empty(3 * _TILE + n_loads * n_moments * WIDTH)
     i, stored, least_pivot = 0, 0, _LEAST_PIVOTS[degree]
     while i < len(points):
@@ -392,67 +451,64 @@ def running_sums(
         anchor = min(anchor, (points[i] + points[end - 1]) / 2)
         lowest, highest = x[min(windows[i, 0], len(x) - 1)], x[windows[end - 1, 3] - 1]
         unit = _natural_unit(unit, anchor, lowest, highest)
-        per_unit = 1 / unit
-        for j in range(len(totals)):
-            totals[j] = 0.0
-        middle = windows[i, 1]
-        while middle < windows[i, 2] and x[middle] < points[i]:
-            middle += 1
+        per_unit, passed = 1 / unit, 0.0
+        for j in range(0, 3 * size, WIDTH):
+            store(totals, j, filled(0.0))
+        middle = np.intp(
+            _first_past(x, np.uintp(windows[i, 1]), np.uintp(windows[i, 2]), points[i], 0.0)
+        )
         # Each total holds the moments of the sites from this first middle up to its pointer.
-        pointers, passed = (middle, middle, middle), 0.0
+        goals[0, 0] = goals[1, 0] = goals[2, 0] = middle
         while i < end:
-            count = min(WIDTH, end - i)
+            count = 0
+            while count < min(_BLOCK, end - i):
+                at, b = np.uintp(i + count), np.uintp(count)
+                point, low, high = points[at], windows[at, 1], windows[at, 2]
+                while middle < len(x) and x[np.uintp(middle)] <= point:
+                    middle += 1
+                central = min(max(middle, low), high)
+                steps = abs(low - goals[0, b]), abs(central - goals[1, b]), abs(high - goals[2, b])
+                if count and max(steps) > _LONG_STRETCH:
+                    break
+                places[0, b], places[1, b] = anchor - point, radius[at]
+                count += 1
+                b = np.uintp(count)
+                goals[0, b], goals[1, b], goals[2, b] = low, central, high
+            for which in range(3):
+                now, goal = goals[which, 0], goals[which, 1]
+                if abs(goal - now) > _LONG_STRETCH:
+                    frame, own = (anchor, per_unit, 0.0), totals[which]
+                    passed += _add_stretch(x, loads, now, goal, frame, scratch, own)
+                    goals[which, 0] = goal
+                passed += _follow(x, loads, goals, which, count, anchor, per_unit, totals, states)
+                goals[which, 0] = goals[which, count]
+            for first in range(0, 3 * size * count, 3 * size):
+                for j in range(first, first + size, WIDTH):
+                    between = load(states, size + j)
+                    store(states, j, between - load(states, j))
+                    store(states, size + j, load(states, 2 * size + j) - between)
+            _expand_kernel(taylor, places, count, unit, coefficients)
             for b in range(count):
                 at = np.uintp(i + b)
-                point, low, high = points[at], windows[at, 1], windows[at, 2]
-                while middle < len(x) and x[np.uintp(middle)] < point:
-                    middle += 1
-                goals = (low, min(max(middle, low), high), high)
-                for which in range(3):
-                    now, goal = pointers[which], goals[which]
-                    if abs(goal - now) > _LONG_STRETCH:
-                        frame, own = (anchor, per_unit, 0.0), totals[which * size :][:size]
-                        passed += _add_stretch(x, loads, now, goal, frame, scratch, own)
-                        continue
-                    for site in range(np.uintp(min(now, goal)), np.uintp(max(now, goal))):
-                        t = (x[site] - anchor) * per_unit
-                        passed += loads[0, site]
-                        powers = _powers(t, bits) * (1.0 if goal > now else -1.0)
-                        for vector in range(n_vectors):
-                            # The weights and the first response are always there: no loop.
-                            to = which * size + vector * WIDTH
-                            store(totals, to, load(totals, to) + powers * loads[0, site])
-                            if n_loads > 1:
-                                to += stride
-                                store(totals, to, load(totals, to) + powers * loads[1, site])
-                            for column in range(np.uintp(2), np.uintp(n_loads)):
-                                to += stride
-                                store(totals, to, load(totals, to) + powers * loads[column, site])
-                            powers = powers * ((t * t) ** 2) ** 2
-                pointers = goals
-                for j in range(0, size, WIDTH):
-                    to, central = 2 * b * size + j, load(totals, size + j)
-                    store(sides, to, central - load(totals, j))
-                    store(sides, to + size, load(totals, 2 * size + j) - central)
-                places[0, b], places[1, b] = anchor - point, radius[at]
                 frames[at, 0], frames[at, 1] = least_pivot * passed, unit
-                frames[at, 2] = (point - anchor) * per_unit
-            _expand_kernel(taylor, load(places, 0), load(places, WIDTH), unit, coefficients)
-            for b in range(count):
-                for column in range(n_loads):
-                    left, right = filled(0.0), filled(0.0)
-                    to = 2 * b * size + column * stride
+                frames[at, 2] = -places[0, b] * per_unit
+                for column in range(0, n_loads, 2):
+                    p = q = r = s = filled(0.0)
+                    to = 3 * b * size + column * stride
                     for m in range(n_powers):
-                        left = (
-                            left + load(sides, to + m) * coefficients[np.uintp(2 * m), np.uintp(b)]
-                        )
-                        on_right = coefficients[np.uintp(2 * m + 1), np.uintp(b)]
-                        right = right + load(sides, to + size + m) * on_right
-                    if edge[i]:
-                        for side in range(0, 4, 2):
-                            for site in range(windows[i, side], windows[i, side + 1]):
-                                powers = _powers((x[site] - anchor) * per_unit, bits)
-                                left = left + powers * (edge[i] * loads[column, site])
-                    store(sums, stored, left + right)
+                        left, right = coefficients[2 * m, b], coefficients[2 * m + 1, b]
+                        p, r = p + load(states, to) * left, r + load(states, to + stride) * left
+                        q = q + load(states, to + size) * right
+                        s = s + load(states, to + size + stride) * right
+                        to += 1
+                    other = min(column + 1, n_loads - 1)
+                    for side in range(0, 4 if edge[at] else 0, 2):
+                        for site in range(windows[at, side], windows[at, side + 1]):
+                            powers = _powers((x[site] - anchor) * per_unit, bits) * edge[at]
+                            p, r = p + powers * loads[column, site], r + powers * loads[other, site]
+                    store(sums, stored, p + q)
                     stored += degree + 1 if column else 2 * degree + 1
-                i += 1
+                    if other > column:
+                        store(sums, stored, r + s)
+                        stored += degree + 1
+            i += count

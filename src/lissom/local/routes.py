@@ -17,8 +17,9 @@ from lissom.records import Array
 
 # Below this many products of a term and a neighbour, NumPy ends before Numba has been imported.
 _SMALL_WORK = 150_000
-# In several covariates, a tree finds up to this many neighbours faster than a scan does.
-_FEW_NEIGHBORS = 64
+# Nearby points share few of this many neighbours or fewer, unless the covariates are few too. Even
+# then it takes many points to repay importing Numba.
+_FEW_NEIGHBORS, _FEW_COLUMNS, _MANY_POINTS = 64, 4, 10_000
 
 
 def typical_neighbors(problem: Problem) -> float:
@@ -45,17 +46,16 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
         return completed(problem, points, fit_directly(problem, points))
     if problem.n_columns == 1:
         # Each chunk begins by adding up a whole window.
-        route, size = fit_on_line, int(max(1 << 15, min(neighbors / 16, 1 << 19)))
+        route, size = fit_on_line, int(max(1 << 14, min(neighbors / 16, 1 << 19)))
     elif problem.neighborhood.kernel is not None and _shares_neighbors(
         problem, neighbors, len(points)
     ):
         route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
         size = min(size, max(len(points) // 8 + 1, min(len(points) // 2 + 1, 1024), 16))
-        _ = problem.sites.box_tree
+        _ = problem.sites.box_tree  # built here, or each thread would build its own
     else:
         route, size = fit_directly, int(np.clip(1e5 / neighbors, 64, 1 << 13))
-        if problem.n_columns > 1:
-            _ = problem.sites.tree  # built here, or each thread would build its own
+        _ = problem.sites.tree
     table = np.empty((problem.n_outputs, len(points)))
 
     def fill(rows: slice) -> None:
@@ -66,7 +66,8 @@ def fit_exactly(problem: Problem, points: Array) -> Array:
 
     with serial_blas():
         n_chunks = max(math.ceil(len(points) / size), 1)
-        map_threads(fill, row_slices(len(points), max(math.ceil(len(points) / n_chunks), 1)))
+        chunks = row_slices(len(points), max(math.ceil(len(points) / n_chunks), 1))
+        map_threads(fill, chunks[-1:] + chunks[:-1])  # the two ends take longest
     return completed(problem, points, table)
 
 
@@ -80,7 +81,7 @@ def completed(problem: Problem, points: Array, table: Array) -> Array:
 def _shares_neighbors(problem: Problem, neighbors: float, n_points: int) -> bool:
     if neighbors > _FEW_NEIGHBORS:
         return True
-    return problem.n_columns <= 4 and n_points >= 10_000
+    return problem.n_columns <= _FEW_COLUMNS and n_points >= _MANY_POINTS
 
 
 def unanswered(problem: Problem, table: Array) -> Array:

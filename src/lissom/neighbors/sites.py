@@ -111,7 +111,7 @@ class Sites:
     def tree(self) -> Any:
         from scipy.spatial import cKDTree
 
-        return cKDTree(self.x, balanced_tree=False, compact_nodes=False)
+        return cKDTree(self.x, leafsize=32, balanced_tree=False, compact_nodes=False)
 
     @cached_property
     def box_tree(self) -> BoxTree:
