@@ -8,13 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lissom
-from lissom.additive import preparation
+from lissom.additive import preparation, rehearsal
+from lissom.data.hashing import hashed, joint_hashes
 from lissom.design import layout
 from lissom.design.matrix import Design, Runs
 from lissom.fitting import solution, thinning
 from lissom.fitting.likelihood import Likelihood
 from lissom.linalg.arrow import Arrow
-from lissom.terms import building
+from lissom.terms import building, marginal_bases
 
 TERMS = [
     "s(x, bs='cr') + s(z, bs='ps') + g",
@@ -199,3 +200,26 @@ def test_ordering_the_rows_by_group_changes_nothing(monkeypatch):
     plain = lissom.gam(formula, data, family="poisson")
     monkeypatch.setattr(preparation, "_CACHED_SUM_BYTES", 0)
     assert_allclose(lissom.gam(formula, data, family="poisson").fitted, plain.fitted, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rho", [0, 0.3])
+def test_centring_a_surface_in_the_fitting_pass_changes_nothing(mixed, monkeypatch, rho):
+    formula = "y ~ s(x, v, k=12) + s(z) + g"
+    plain = lissom.gam(formula, mixed, rho=rho)
+    monkeypatch.setattr(rehearsal, "_MANY_ROWS", 0)
+    monkeypatch.setattr(rehearsal, "SAMPLE_ROWS", 50)
+    assert_allclose(lissom.gam(formula, mixed, rho=rho).coef, plain.coef, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("digits", [0, 1, 8])
+def test_a_surface_is_learnt_from_the_distinct_points_of_lowest_hash(monkeypatch, digits):
+    points = np.random.default_rng(0).normal(size=(5_000, 2)).round(digits) + 0.0
+    distinct = np.unique(points, axis=0)
+    wanted = distinct[np.argsort(joint_hashes(map(hashed, distinct.T.copy())))[:100]]
+    monkeypatch.setattr(marginal_bases, "most_points", lambda _: 100)
+    fit = lissom.gam(
+        "y ~ s(a, b, k=8)", {"a": points[:, 0], "b": points[:, 1], "y": points.prod(1)}
+    )
+    basis = fit.model.placed[1].term.margins[0].basis
+    found = np.unique((basis.centres + basis.shift).round(9) + 0.0, axis=0)
+    assert_allclose(found, np.unique(wanted, axis=0), atol=1e-8)

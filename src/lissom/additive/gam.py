@@ -10,6 +10,7 @@ from lissom.additive.large.header import specify_for
 from lissom.additive.observed import observe
 from lissom.additive.preparation import Settings, assemble, prepare, with_offsets
 from lissom.additive.quantile_calibration import solve
+from lissom.additive.rehearsal import rehearsed
 from lissom.design.rows import MemorySource, Source
 from lissom.errors import DataError
 from lissom.families import Family
@@ -75,10 +76,7 @@ def gam(
                 f"Errors are AR(1) with rho = {rho:g}; the deviance is of the innovations."
             )
         source: Source = MemorySource(rows, once=chosen.is_quadratic)
-        if streamed is not None:
-            from lissom.additive.large.rehearsal import rehearsed
-
-            source = rehearsed(specification, observed, streamed, rows, settings)
+        source = rehearsed(specification, observed, streamed or source, rows, settings)
         prepared = prepare(specification, observed, source, rows, settings)
     with blas_for(prepared.problem.likelihood.matrix.corner_size):
         problem, optimum = solve(prepared.problem)

@@ -231,7 +231,7 @@ class BasisLearner:
         return thin_plate.rescaled(basis, factors[: size - polynomials * without_polynomials])
 
     def _points(self) -> tuple[Array, int]:
-        """Distinct points (a choice of them, if they are very many) and their number."""
+        """Distinct points and their number. Of very many, a choice and a lower bound."""
         keys = self.spec.keys
         if self._given is not None:
             if len({len(self.knots.get(key, ())) for key in keys}) > 1:
@@ -241,18 +241,27 @@ class BasisLearner:
             return points, len(points)
         if len(keys) == 1:
             return self._distinct[:, None], len(self._distinct)
-        # Sorting along a direction that no grid has finds the distinct points in one quick sort.
-        position = np.zeros(len(self.training))
-        for axis, key in enumerate(keys):
+        columns, most = [self.training.columns[key] for key in keys], most_points(self.spec)
+        # Chosen by hash, so that data which are read in parts give the same points.
+        hashes, rows = joint_hashes(map(hashed, columns)), np.zeros(0, dtype=int)
+        if len(hashes) > 8 * most:
+            rows = self._distinct_among(
+                np.flatnonzero(hashes <= np.partition(hashes, 2 * most)[2 * most])
+            )
+        if len(rows) <= most:
+            rows = self._distinct_among(np.arange(len(hashes)))
+        if (count := len(rows)) > most:
+            rows = rows[np.sort(np.argpartition(hashes[rows], most)[:most])]
+        return np.column_stack([column[rows] for column in columns]), count
+
+    def _distinct_among(self, rows: Array) -> Array:
+        """One of these rows for each point, found by sorting along a direction that no grid has."""
+        position = np.zeros(len(rows))
+        for axis, key in enumerate(self.spec.keys):
             low, high = self.training.spread(key).distinct[[0, -1]]
-            position += (self.training.columns[key] - low) * (math.pi**-axis / (high - low))
+            position += (self.training.columns[key][rows] - low) * (math.pi**-axis / (high - low))
         order = np.argsort(position)
-        rows = order[np.append(True, np.diff(position[order]) != 0)]
-        count, most = len(rows), most_points(self.spec)
-        if count > most:  # by hash, so that data which are read in parts give the same points
-            hashes = joint_hashes(hashed(self.training.columns[key]) for key in keys)[rows]
-            rows = rows[np.sort(np.argpartition(hashes, most)[:most])]
-        return np.column_stack([self.training.columns[key][rows] for key in keys]), count
+        return rows[order[np.append(True, np.diff(position[order]) != 0)]]
 
 
 def _shrunk(basis: SplineBasis | thin_plate.ThinPlateBasis, bs: str) -> Basis:

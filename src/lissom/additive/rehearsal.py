@@ -1,7 +1,8 @@
 """One pass in place of two for a Gaussian model: the means that centre its smooths, and X'X.
 
 Sums are gathered in raw columns, which centring does not change. So a model that is centred on the
-sample asks for the very sums that the true model will need.
+sample asks for the very sums that the true model will need. Building the model twice pays where a
+pass reads files, or evaluates a thin plate surface at very many rows.
 """
 
 import warnings
@@ -12,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from lissom.additive.observed import Observed
+from lissom.additive.observed import SAMPLE_ROWS, Observed
 from lissom.additive.preparation import Settings, prepare
 from lissom.design.layout import Layout
 from lissom.design.rows import Demands, MemorySource, Rows, Source, Sums, alongside, sums_alongside
 from lissom.terms.building import ColumnSums
 from lissom.terms.specification import Specification
+
+_MANY_ROWS = 300_000
 
 
 def _places_within(whole: Layout, part: Layout) -> list[slice] | None:
@@ -75,10 +78,13 @@ class _Rehearsed:
 def rehearsed(
     specification: Specification, observed: Observed, source: Source, rows: Rows, settings: Settings
 ) -> Source:
-    """The source, with its next two passes already made as one if the model allows that."""
-    if not observed.family.is_quadratic or not any(specification.smooths):
+    """The source, with its next two passes already made as one if that is possible and pays."""
+    margins = [margin for specs in specification.smooths for s in specs for margin in s.margins]
+    surface = any(len(margin.keys) > 1 and margin.bs in ("tp", "ts") for margin in margins)
+    costly = not isinstance(source, MemorySource) or (surface and source.n_rows > _MANY_ROWS)
+    if not (observed.family.is_quadratic and rows.lag is None and margins and costly):
         return source
-    stand_in = _Rehearsed(source, rows)
+    stand_in = _Rehearsed(source, rows.strided(SAMPLE_ROWS))
     with warnings.catch_warnings(action="ignore"):  # the true model gives them
         problem = prepare(specification, observed, stand_in, rows, settings).problem
     if stand_in.centring is None:
