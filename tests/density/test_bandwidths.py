@@ -182,3 +182,11 @@ def test_pooling_and_thin_tails_barely_move_the_bandwidth(sample, n, monkeypatch
     monkeypatch.setattr(pairs, "_LONGEST", 1 << 19)
     monkeypatch.setattr(Line, "quick", property(lambda line: line.exact))
     assert_allclose(quick, lissom.kde(x).bandwidth, rtol=2e-3)
+
+
+@pytest.mark.parametrize("sample", ["lognormal", "cauchy"])
+def test_thin_tails_barely_move_the_cross_validated_bandwidth(sample, monkeypatch):
+    x = LONG_TAILED[sample](np.random.default_rng(2), 70_000)
+    quick = lissom.kde(x, bandwidth="cv").bandwidth
+    monkeypatch.setattr(pairs, "_LONGEST", 1 << 16)
+    assert_allclose(quick, lissom.kde(x, bandwidth="cv").bandwidth, rtol=5e-3)

@@ -141,7 +141,8 @@ def _solve_the_equation(pairs: PairSums, n: float, scale: float, step: float, ce
 
 def _cross_validated(tally: Tally) -> float:
     start = _sheather_jones(tally)
-    pairs = PairSums(tally, start)
+    # Scores compare only if they leave out the same rows.
+    pairs = PairSums(tally, start, cut_at=0.1)
     least = max(1 / 8, rounding_step(tally) / start / 2)
     mean_kernel = lambda factor: pairs.functional(0, factor)  # noqa: E731
     return start * least_squares_factor(mean_kernel, 1, tally.size, least)

@@ -37,7 +37,7 @@ def _exponents(offsets: Iterator[Array], least: float) -> Array:
     for other in others:
         total += other
     total *= -0.5
-    return np.maximum(total, least, out=total)
+    return total.clip(least, 0.0, out=total)
 
 
 class KernelSums:

@@ -64,7 +64,7 @@ class KernelMixture:
     @property
     def _log_volume(self) -> float:
         kernel = self._free.kernel
-        per_axis = np.diag(self.root) * kernel.moment(0) / kernel.standard_deviation
+        per_axis = self.root.diagonal() * (kernel.moment(0) / kernel.standard_deviation)
         return float(np.log(per_axis).sum())
 
     def density(self, points: Array) -> Array:

@@ -18,11 +18,14 @@ _HERMITE = {0: [1], 4: [3, -6, 1], 6: [-15, 45, -15, 1]}  # in rising powers of 
 
 
 class PairSums:
-    """Lengths are in units of `unit`, so that no power of one overflows."""
+    """Lengths are in units of `unit`, so that no power of one overflows.
 
-    def __init__(self, tally: Tally, unit: float) -> None:
+    Each table leaves out the thin tails that suit its step or, if given, the step `cut_at`.
+    """
+
+    def __init__(self, tally: Tally, unit: float, cut_at: float | None = None) -> None:
         self._x = (tally.values - tally.middle) / unit
-        self._tally = tally
+        self._tally, self._cut_at = tally, cut_at
         self._mass, self._moments = tally.mass, tally.mass * self._x
         self._tables: dict[int, Array] = {}
 
@@ -43,7 +46,7 @@ class PairSums:
 
     def _table(self, step: float) -> Array:
         """The rows of one cell are binned just as their mean is."""
-        rows, alone = self._crowded(step)
+        rows, alone = self._crowded(self._cut_at or step)
         starts = cell_starts(self._x[rows], 0.0, step)
         mass = np.add.reduceat(self._mass[rows], starts)
         table = _mass_by_lag(np.add.reduceat(self._moments[rows], starts) / mass / step, mass)
@@ -62,8 +65,8 @@ class PairSums:
     def _crowded(self, step: float) -> tuple[slice | Array, float]:
         """The values to bin, and what the others add at lag zero.
 
-        In a long thin tail the pairs of different rows all but cancel, which leaves each row
-        paired with itself.
+        In a long thin tail, the pairs of different rows add next to nothing to a derivative, and
+        the same to the density itself at any pilot. That leaves each row paired with itself.
         """
         if self._x[-1] - self._x[0] < _LONGEST * step:
             return slice(None), 0.0
@@ -73,7 +76,7 @@ class PairSums:
         # Cutting the sample off where it is denser than this would add roughness of its own.
         kept = masses * 500 * math.sqrt(size) > cells
         order = np.argsort(cells / np.maximum(masses, 1e-300))
-        kept[order[cells[order].cumsum() <= _LONGEST]] = True
+        kept[order[cells[order].cumsum() <= _LONGEST]] = kept[order[0]] = True
         kept[1:] |= kept[:-1]  # a stretch ends at the first value of the next
         # A tie or a pooled cell stands alone only where no other is within two pilots.
         alone = np.where(cells > 100 * counts, squares, masses / size)[~kept].sum()

@@ -9,7 +9,7 @@ from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _TOLERANCE = 2e-8
-_POINTS_PER_NODE = 8
+_POINTS_PER_NODE = 2  # a node costs about as much as this many points left to the function
 _POINTS_PER_TASK = 1 << 18
 _THROUGH_FOUR_NODES = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True))
 
