@@ -119,10 +119,10 @@ def project_out(
         for v in range(len(gaps)):
             own, own_gaps, lane, mass, total = sums[j // 4, v], gaps[v], np.uint64(j % 4), 0.0, 0.0
             for step in range(len(products)):
-                k = np.uint64(len(products) - 1 - step)
-                total += own_gaps[k] * mass + own[k, 1, lane]
-                mass += own[k, 0, lane]
-                products[k] = total
+                at = np.uint64(len(products) - 1 - step)
+                total += own_gaps[at] * mass + own[at, 1, lane]
+                mass += own[at, 0, lane]
+                products[at] = total
             effect, own_dots, own_norms, overlaps = effects[j], dots[v], norms[v], with_line[v]
             for k in range(len(products)):
                 own_dots[k] -= effect * products[k]

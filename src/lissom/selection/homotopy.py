@@ -19,7 +19,8 @@ def lasso_path(gram: Array, pull: Array, strengths: Array) -> Array:
     """
     size, most = len(pull), _KINKS_PER_COLUMN * len(pull)
     path, done, wanted = np.zeros((len(strengths), size)), 0, [*strengths.tolist(), -1.0]
-    line, signs, spanned = np.array([pull, np.zeros(size)]), np.zeros(size), []
+    line, signs = np.array([pull, np.zeros(size)]), np.zeros(size)
+    spanned: list[int] = []  # by the active columns, so they cannot enter
     level, rate = line
     sweeps, pivots, count = np.empty((most, size)), np.empty(most), 0
     with np.errstate(divide="ignore", invalid="ignore"):

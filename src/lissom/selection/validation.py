@@ -82,9 +82,8 @@ class Validation:
         """The error on each fold of one row, and the model's edf."""
         errors, edf = self._by_leverage()
         for row in np.flatnonzero(np.isnan(errors)):
-            errors[row] = self.held_out(Split(self.table, self.weights, self.observed, row[None]))[
-                0
-            ]
+            split = Split(self.table, self.weights, self.observed, np.array([row]))
+            errors[row] = self.held_out(split)[0]
         return np.bincount(folds.labels, errors), edf
 
     def n_fits(self, folds: Folds) -> int:
