@@ -271,7 +271,10 @@ def _add_stretch(
         for j in range(size):
             scratch[j] = (x[np.uintp(first + j)] - anchor) * per_unit
         for j in range(padded):
-            scratch[_TILE + j] = exp_of_negative(-rate * scratch[j] ** 2) if rate else 1.0
+            # As a square, it keeps its accuracy twice as far out.
+            scratch[_TILE + j] = (
+                exp_of_negative(-0.5 * rate * scratch[j] ** 2) ** 2 if rate else 1.0
+            )
         for column in range(len(loads)):
             for j in range(size):
                 scratch[2 * _TILE + j] = loads[column, np.uintp(first + j)]

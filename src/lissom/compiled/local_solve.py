@@ -8,6 +8,8 @@ from lissom.records import Array
 
 # A pivot below this share of its diagonal has lost too many digits to cancellation.
 _LEAST_PIVOT_SHARE = 1e-5
+# So has a variance below this share of its diagonal terms, or of those that least pivots would give.
+_LEAST_VARIANCE_SHARE, _LEAST_VARIANCE_PIVOTS = 1e-8, 1e-2
 
 
 @inlined
@@ -78,12 +80,19 @@ def solve_normal_equations(
         store(answer, n_responses * WIDTH, influence)
         if len(table) > n_responses + 1:
             _transpose(noise_sums, first, count, noise)
-            value = filled(0.0)
+            value = least_value = filled(0.0)
             for i in range(size):
+                floor = load(noise, products[i, i] * WIDTH) * _LEAST_VARIANCE_SHARE
+                floor = floor + load(frame, 0) * _LEAST_VARIANCE_PIVOTS
+                least_value = least_value + floor * load(z, i * WIDTH) * load(z, i * WIDTH)
                 for j in range(size):
                     pair = load(z, i * WIDTH) * load(z, j * WIDTH)
                     value = value + pair * load(noise, products[i, j] * WIDTH)
             store(answer, (n_responses + 1) * WIDTH, value)
+            store(scaled, 0, least_value)
+            for lane in range(count):
+                if not answer[n_responses + 1, lane] >= scaled[0, lane]:
+                    answer[n_responses, lane] = np.nan
         for i in range(np.uintp(size)):
             diagonal = np.uintp(products[i, i])
             for lane in range(np.uintp(count)):
