@@ -104,3 +104,12 @@ def test_mixture_tail_with_unequal_weights():
         lambda u: stats.chi2.sf(5 - 0.3 * u * u, 3) * 2 * stats.norm.pdf(u), 0, 9
     )
     assert mixture_tail(5, np.array([1, 1, 1, 0.3])) == pytest.approx(wanted[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["s(x) + te(x, v, k=4)", "x + s(z) + te(x, z, v, k=3)"])
+def test_rounding_decides_neither_the_dropped_columns_nor_the_start(mixed, terms):
+    fits = [lissom.gam(f"y ~ {terms}", mixed.sample(frac=1, random_state=s)) for s in range(5)]
+    for fit in fits[1:]:
+        assert fit.solution.criterion == pytest.approx(fits[0].solution.criterion, abs=1e-5)
+        natural, first = (np.abs(each.model.placed[-1].term.natural) for each in (fit, fits[0]))
+        np.testing.assert_allclose(natural, first, atol=1e-5)

@@ -54,7 +54,9 @@ def explained_columns(earlier: Array, later: Array) -> Array:
     both = np.linalg.qr(np.hstack([earlier, later]), mode="r")
     earlier, later = np.split(both, [earlier.shape[1]], axis=1)
     span = orth(earlier / np.maximum(np.linalg.norm(earlier, axis=0), 1e-300), rcond=1e-10)
-    triangle, order = qr(later - span @ (span.T @ later), mode="r", pivoting=True)
+    # A tensor product's columns often tie, and a slight tilt decides in the place of rounding.
+    left = (later - span @ (span.T @ later)) * np.linspace(1, 1 - 1e-7, later.shape[1])
+    triangle, order = qr(left, mode="r", pivoting=True)
     rank = np.count_nonzero(
         np.abs(triangle.diagonal()) > 1e-8 * np.linalg.norm(later, axis=0).max()
     )

@@ -33,10 +33,24 @@ def diagonalise(roots: Sequence[Array], size: int) -> tuple[Array, Array, bool]:
         penalty = (root @ penalised).T @ (root @ penalised)
         diagonal[:rank] = np.where(penalty.diagonal() > 1e-15, penalty.diagonal(), 0)
         exact &= bool(np.abs(penalty - np.diag(penalty.diagonal())).max() < 1e-6)
-    lengths = np.linalg.norm(penalised, axis=0)
-    columns[:, :rank] = penalised / lengths
+    columns[:, :rank] = penalised
+    _settle_ties(columns, diagonals)
+    lengths = np.linalg.norm(columns[:, :rank], axis=0)
+    columns[:, :rank] /= lengths
     diagonals[:, :rank] /= lengths**2
     return columns, diagonals, exact
+
+
+def _settle_ties(columns: Array, diagonals: Array) -> None:
+    """Neighbouring columns with equal penalties may be turned at will, and rounding would decide.
+
+    The search for smoothing parameters starts from these columns, so a fixed rule turns them.
+    """
+    differ = (np.abs(diagonals[:, 1:] - diagonals[:, :-1]) > 1e-9 * diagonals[:, 1:]).any(axis=0)
+    uneven = 1 + np.arange(len(columns)) * np.pi % 1
+    for tied in np.split(columns, np.flatnonzero(differ) + 1, axis=1):
+        if tied.shape[1] > 1:
+            tied[:] = tied @ np.linalg.eigh(tied.T * uneven @ tied)[1]
 
 
 def kronecker(matrices: Sequence[Array]) -> Array:
