@@ -27,7 +27,7 @@ Function: TypeAlias = dict[int, Hinge]
 
 _EXACT = 1e-14  # a share of the total sum of squares
 _DEPENDENT = 1e-14  # a share of a column's squared length
-_LEAST_THREADED = 50_000  # rows times variables
+_LEAST_THREADED = 500_000  # rows times variables times tasks
 
 
 def _spread(ordered: Array, count: int) -> Array:
@@ -65,7 +65,7 @@ class Search:
 
     def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """On threads, unless the items are small, or few and each shares out its own rows."""
-        threaded = self.n_rows * len(self.xs) > _LEAST_THREADED
+        threaded = self.n_rows * len(self.xs) * len(items) > _LEAST_THREADED
         threaded &= self.n_rows <= ROWS_PER_TASK or len(items) > 3
         return map_threads(function, items) if threaded else [function(item) for item in items]
 
