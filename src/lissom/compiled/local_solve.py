@@ -8,7 +8,7 @@ from lissom.records import Array
 
 # A pivot below this share of its diagonal has lost too many digits to cancellation.
 _LEAST_PIVOT_SHARE = 1e-5
-# So has a variance below this share of its diagonal terms, or of those that least pivots would give.
+# So has a variance below this share of its diagonal terms, or of what least pivots would give.
 _LEAST_VARIANCE_SHARE, _LEAST_VARIANCE_PIVOTS = 1e-8, 1e-2
 
 

@@ -22,10 +22,10 @@ from lissom.compiled.local_tree import (
 from lissom.records import Array
 
 # BLAS multiplies small matrices without repacking them.
-_PRODUCT_TILE = 128
+_PRODUCT_TILE, _PRODUCT_TERMS = 128, 24
 _LEAST_PIVOT = 1e-7
-# Points share an origin while they are this many radii from it.
-_SHARED_ORIGIN, _SHARED_GAUSSIAN_ORIGIN = 2.0, 4.0
+# Points share an origin up to this many radii from it; twice that for a Gaussian or a mean.
+_SHARED_ORIGIN = 2.0
 
 
 @inlined
@@ -46,6 +46,31 @@ def _weigh(
         for j in range(start, stop):
             part = 1.0 if weights[j] <= inside else share if weights[j] <= within else 0.0
             weights[j] = part * exp_of_negative(-0.5 * per_square * weights[j])
+
+
+@inlined
+def _reaches(squares: Array, first: int, size: int, limit: float) -> bool:
+    found = 0
+    for j in range(np.uintp(first), np.uintp(first + size)):
+        found += squares[j] <= limit
+    return found > 0
+
+
+@kernel
+def _add_products(
+    weights: Array, terms: Array, size: int, rows: Array, scratch: Array, sums: Array
+) -> None:
+    """Add the flattened weights (rows, size) times terms (sums, size)' to those rows of `sums`."""
+    m = len(rows)
+    left = weights[: m * size].reshape(m, size)
+    for first in range(0, sums.shape[1], _PRODUCT_TERMS):
+        count = min(_PRODUCT_TERMS, sums.shape[1] - first)
+        right = terms[first * size : (first + count) * size].reshape(count, size)
+        product = scratch[: m * count].reshape(m, count)
+        np.dot(left, right.T, product)
+        for i in range(m):
+            for j in range(count):
+                sums[rows[i], np.uintp(first + j)] += product[i, j]
 
 
 @kernel
@@ -116,9 +141,9 @@ def power_sums(
     centre, point = np.empty(n_columns), np.empty(n_columns)
     away, edges = np.empty(GROUP), np.empty((GROUP, 3))
     near, offsets, own = _tiles(n_columns), _tiles(n_columns), _tiles(len(loads))
-    product = np.empty(GROUP * n_sums)
+    product, live = np.empty(GROUP * _PRODUCT_TERMS), np.empty(GROUP, np.uintp)
     weights, terms = aligned_empty(GROUP * _PRODUCT_TILE), aligned_empty(n_sums * _PRODUCT_TILE)
-    shared = _SHARED_GAUSSIAN_ORIGIN if reach > 1 else _SHARED_ORIGIN
+    shared = _SHARED_ORIGIN * (2 if reach > 1 or len(factors) == 1 else 1)
     start, group = 0, GROUP
     while start < len(radius):
         m = min(group, len(radius) - start)
@@ -133,7 +158,7 @@ def power_sums(
             edges[i, 1], edges[i, 2] = (end + slack) ** 2, share[start + i] if len(share) else 1.0
             narrowest, widest = min(narrowest, radius[start + i]), max(widest, radius[start + i])
             furthest = max(furthest, away[i] + end + slack)
-        if spread > shared * narrowest * (1 if len(factors) > 1 else 2):
+        if spread > shared * narrowest:
             group = smaller_group(group)
             continue
         n_leaves = search_ring(columns, boxes, reached, centre, 0.0, furthest, leaves, squares)[0]
@@ -156,25 +181,21 @@ def power_sums(
             for j in range(0, used, 4):
                 total += 4 * abs(own[0, j])
             _weighted_terms(offsets, own, size, factors, n_response_terms, terms)
+            n_live = 0
             for i in range(m):
                 for column in range(n_columns):
                     point[column] = points[column, start + i]
                 for j in range(0, size, GROUP):
-                    squared_distances(near, j, point, weights, i * size + j)
-                _weigh(weights, i * size, size, radius[start + i], edges[i], inner, outer)
-            for power in range(2 if len(noise_sums) else 1):
-                totals = noise_sums if power else sums
-                n_wanted = totals.shape[1]
-                for j in range(m * size if power else 0):
+                    squared_distances(near, j, point, weights, n_live * size + j)
+                if _reaches(weights, n_live * size, size, edges[i, 1]):
+                    _weigh(weights, n_live * size, size, radius[start + i], edges[i], inner, outer)
+                    live[n_live], n_live = start + i, n_live + 1
+            if n_live:
+                _add_products(weights, terms, size, live[:n_live], product, sums)
+            if n_live and len(noise_sums):
+                for j in range(n_live * size):
                     weights[j] *= weights[j]
-                np.dot(
-                    weights[: m * size].reshape(m, size),
-                    terms[: n_wanted * size].reshape(n_wanted, size).T,
-                    product[: m * n_wanted].reshape(m, n_wanted),
-                )
-                into = totals[start:].ravel()
-                for j in range(m * n_wanted):
-                    into[j] += product[j]
+                _add_products(weights, terms, size, live[:n_live], product, noise_sums)
         for i in range(start, start + m):
             frames[i, 0], frames[i, 1] = _LEAST_PIVOT * total / max(count, 1), unit
             for column in range(n_columns):

@@ -15,7 +15,7 @@ from lissom.compiled.local_line import aligned_empty
 from lissom.records import Array
 
 # A leaf holds this many places, and up to as many points share one search.
-GROUP = 4 * WIDTH
+GROUP, LEAST_GROUP = 4 * WIDTH, WIDTH
 _MOST_SECANTS = 10
 _MARGIN = 1e-9
 _GUESS_ERROR = 0.015
@@ -45,10 +45,10 @@ def _put_lowest_first(keys: Array, order: Array, start: Any, stop: Any, middle: 
 
 
 @kernel
-def build_tree(x: Array, order: Array, columns: Array, boxes: Array) -> None:
+def build_tree(x: Array, least: int, order: Array, columns: Array, boxes: Array) -> None:
     """Rearrange `order`, the rows of `x` (n, d), and fill `columns` and `boxes` to match.
 
-    Halving goes on inside the leaves, down to the least group of points.
+    Halving goes on until `least` places are left, which may be fewer than a leaf's.
     """
     n, n_columns = x.shape
     n_leaves, keys = len(boxes) // 2, np.empty(n)
@@ -56,7 +56,7 @@ def build_tree(x: Array, order: Array, columns: Array, boxes: Array) -> None:
     while node:
         start = node * size - GROUP * n_leaves
         stop = min(start + size, n)
-        if size == WIDTH or start >= n:
+        if size == least or start >= n:
             node, size = next_node(node, size)
             continue
         widest, extent = 0, 0.0
@@ -150,12 +150,12 @@ def centre_of(columns: Array, start: int, stop: int, centre: Array, offsets: Arr
 @inlined
 def largest_group(start: int) -> int:
     """How many places from here on make up one node."""
-    return 1 if start % WIDTH else (start | GROUP) & -(start | GROUP)
+    return 1 if start % LEAST_GROUP else (start | GROUP) & -(start | GROUP)
 
 
 @inlined
 def smaller_group(size: int) -> int:
-    return size // 2 if size > WIDTH else 1
+    return size // 2 if size > LEAST_GROUP else 1
 
 
 @kernel
@@ -338,15 +338,19 @@ def kth_distances(
     widest = ((affordable / k) ** (1 / n_columns) - 1) / 2 if affordable < reached[-1] else np.inf
     start, group, central = 0, GROUP, np.inf
     while start < len(radius):
-        stop = min(start + (1 if len(guesses) else group), len(radius))
+        stop = min(start + group, len(radius))
         spread, moved = centre_of(points, start, stop, centre, offsets), 0.0
+        # With guesses, only points as dense as the rows gain from a group.
+        if spread and len(guesses) and spread > (3 * group / k) ** (1 / n_columns) * guesses[start]:
+            group = smaller_group(group)
+            continue
         for column in range(n_columns):
             moved += (centre[column] - last[column]) ** 2
             last[column] = centre[column]
         inner, outer = central - np.sqrt(moved), central + np.sqrt(moved)
         for attempt in range(0 if len(guesses) else 2, 4):
             if attempt < 2:
-                doubt = _GUESS_ERROR * 4**attempt * guesses[start]
+                doubt = _GUESS_ERROR * 4**attempt * guesses[start] + offsets[0]
                 low, high = guesses[start] - doubt, guesses[start] + doubt
             else:
                 low, high = 0.0, _enclosing_radius(boxes, reached, centre, k)
@@ -369,6 +373,9 @@ def kth_distances(
             columns, boxes, reached, centre, inner, outer, leaves, squares
         )
         count = list_ring(inner, outer, leaves, n_leaves, squares, found)
+        if count > 2 * affordable and spread:
+            group = smaller_group(group)
+            continue
         _copy_counts(all_counts, leaves, n_leaves, counts)
         if inner > 0:
             below = np.nextafter(_squared_limits(inner, outer)[0], -1.0)

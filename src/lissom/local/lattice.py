@@ -6,6 +6,7 @@ nodes around it, with the weights of cubic interpolation, barely changes any wei
 
 import dataclasses
 import itertools
+import math
 
 import numpy as np
 
@@ -44,10 +45,10 @@ class Lattice:
         table = np.empty((problem.n_outputs, len(points)))
 
         def fill(rows: slice) -> None:
-            grouped = BoxTree.of(points[rows])
+            grouped = BoxTree.of(points[rows], of_points=True)
             table[:, rows] = fit_with_radii(coarse, grouped, self._radii(grouped))
 
-        n_tasks = 1 if len(points) < 100 else 2 + 2 * (len(points) // 512)
+        n_tasks = 1 if len(points) < 100 else 2 + 2 * math.isqrt(len(points) // 512)
         with serial_blas():
             map_threads(fill, row_slices(len(points), len(points) // n_tasks + 1))
         if len(doubtful := unanswered(problem, table)):

@@ -19,7 +19,7 @@ from lissom.records import Array
 _SMALL_WORK = 150_000
 # Nearby points share few of this many neighbours or fewer, unless the covariates are few too. Even
 # then it takes many points to repay importing Numba.
-_FEW_NEIGHBORS, _FEW_COLUMNS, _MANY_POINTS = 64, 4, 10_000
+_FEW_NEIGHBORS, _MANY_POINTS = 64, 10_000
 
 
 def typical_neighbors(problem: Problem) -> float:
@@ -81,7 +81,11 @@ def completed(problem: Problem, points: Array, table: Array) -> Array:
 def _shares_neighbors(problem: Problem, neighbors: float, n_points: int) -> bool:
     if neighbors > _FEW_NEIGHBORS:
         return True
-    return problem.n_columns <= _FEW_COLUMNS and n_points >= _MANY_POINTS
+    return (
+        problem.n_columns <= 3
+        and neighbors >= 3 ** (problem.n_columns - 1)
+        and n_points >= _MANY_POINTS
+    )
 
 
 def unanswered(problem: Problem, table: Array) -> Array:

@@ -17,7 +17,7 @@ _NONE = np.empty(0)
 
 def fit_in_space(problem: Problem, points: Array) -> Array:
     """The problem's table, under any kernel."""
-    rule, grouped = problem.neighborhood, BoxTree.of(points)
+    rule, grouped = problem.neighborhood, BoxTree.of(points, of_points=True)
     assert rule.kernel is not None
     if not rule.k:
         return fit_with_radii(problem, grouped, np.full(len(points), rule.radius))

@@ -160,12 +160,13 @@ class Surface:
 
     def _at(self, x: Array, variance: bool, derivative: tuple[int, int]) -> tuple[Array, Array]:
         points = self.scaled(x)
-        order = spatial_order(points)
-        points = points.take(order, axis=0)
-        if not derivative[1] and np.array_equal(points, self.problem.sites.x):
-            table = self._at_sites_with_variance if variance else self.at_sites
+        sites = self.problem.sites
+        if not derivative[1] and sites.holds(points):
+            order, table = sites.order, self._at_sites_with_variance if variance else self.at_sites
+            table = table.take(sites.of_ranked_rows, axis=1) if sites.has_ties else table
         else:
-            table = self.table(points, variance, derivative)
+            order = spatial_order(points)
+            table = self.table(points.take(order, axis=0), variance, derivative)
         values, variances = (
             np.empty((self.problem.n_responses, len(x))),
             np.empty(variance * len(x)),

@@ -117,6 +117,13 @@ class Sites:
     def box_tree(self) -> BoxTree:
         return BoxTree.of(self.x, self.counts if self.has_ties else None)
 
+    def holds(self, x: Array) -> bool:
+        """Whether these are the very rows that were pooled."""
+        if len(x) != self.n_rows or (x[self.order[-1]] != self.x[-1]).any():
+            return False
+        ranked = self.x.take(self.of_ranked_rows, axis=0) if self.has_ties else self.x
+        return np.array_equal(x.take(self.order, axis=0), ranked)
+
     def pool(self, values: Array) -> Array:
         """Sums over each site's rows, along the last axis."""
         ranked = values.take(self.order, axis=-1)
