@@ -125,7 +125,7 @@ def _first_start(problem: Problem, mean_fit: Evaluation, shift: float) -> Start:
     if problem.intercepts[0] is not None and family.link_name == "identity":
         gamma[problem.intercepts[0]] += shift
     log_sp = mean_fit.x[: mean_fit.criterion.n_free] - math.log(mean_fit.unit)
-    return Start(Point(gamma, np.empty(0)), log_sp)
+    return Start(Point(gamma, np.empty(0)), log_sp, far=True)
 
 
 def _fit(problem: Problem, start: Start, tolerance: float = 1e-8) -> Optimum:

@@ -23,10 +23,14 @@ _MOST_BASINS = 6
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Where to begin when there is no earlier fit of the same family. `x` has the free log λ."""
+    """Where to begin when there is no earlier fit of the same family. `x` has the free log λ.
+
+    From a `far` point the expansion would send λ the wrong way, so γ is settled first.
+    """
 
     point: Point
     x: Array
+    far: bool = False
 
 
 def _vector(setting: Setting, log_sp: Array, point: Point) -> Array:
@@ -92,7 +96,10 @@ def _warm_start(problem: Problem, earlier: Evaluation | Start) -> tuple[Setting,
     if earlier.point.gamma[setting.aliased].any():
         return None
     x = _vector(setting, earlier.x[: setting.criterion.n_free], earlier.point)
-    return setting, feasible(setting, evaluate(setting, expansion, x))
+    current = feasible(setting, evaluate(setting, expansion, x))
+    return setting, settle(setting, current, 3, False) if getattr(
+        earlier, "far", False
+    ) else current
 
 
 def _pilot(problem: Problem) -> Start | None:
