@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from lissom.compiled.jit import kernel
-from lissom.compiled.quads import add_scaled, load, store
+from lissom.compiled.lanes import add_at, quad
 from lissom.records import Array
 
 _RUN = 256
@@ -48,7 +48,7 @@ def pool_cells(
                 n_outside += cells[j] == last
         for j in range(len(run)):
             at, u = 4 * np.intp(cells[j]), places[j]
-            store(sums, at, add_scaled(load(sums, at), shares[j], (1.0, u, u * u, u * u * u)))
+            add_at(sums, at, shares[j] * quad(1.0, u, u * u, u * u * u))
     return n_outside
 
 

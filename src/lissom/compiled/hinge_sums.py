@@ -6,7 +6,7 @@ Row i of variable v lies `offsets[v, i]` above the knot `bins[v, i]`, the last o
 import numpy as np
 
 from lissom.compiled.jit import kernel, summing_kernel
-from lissom.compiled.quads import add_scaled, load, store
+from lissom.compiled.lanes import add_at, load_quad, quad, store
 from lissom.records import Array
 
 _TILE = 2048
@@ -70,15 +70,15 @@ def add_bin_products(
             for r in range(count):
                 row = rows[r]
                 own = parent[row]
-                store(products, 4 * r, (own * a[row], own * b[row], own * c[row], own * d[row]))
+                store(products, 4 * r, own * quad(a[row], b[row], c[row], d[row]))
             for v in range(len(bins)):
                 if not skipped[v]:
                     places, above, sums = bins[v], offsets[v], out[group, v]
                     for r in range(count):
-                        row, quad = rows[r], load(products, 4 * r)
+                        row, four = rows[r], load_quad(products, 4 * r)
                         at, u = 8 * np.intp(places[row]), above[row]
-                        store(sums, at, add_scaled(load(sums, at), 1.0, quad))
-                        store(sums, at + 4, add_scaled(load(sums, at + 4), u, quad))
+                        add_at(sums, at, four)
+                        add_at(sums, at + 4, u * four)
 
 
 @kernel
@@ -95,8 +95,7 @@ def add_bin_squares(
         for r in range(count):
             row = rows[r]
             k, u, square = places[row], above[row], parent[row] ** 2
-            quad = (1.0, square, square * u, square * u * u)
-            store(sums, 5 * np.intp(k), add_scaled(load(sums, 5 * np.intp(k)), 1.0, quad))
+            add_at(sums, 5 * np.intp(k), quad(1.0, square, square * u, square * u * u))
             sums[k, 4] += u > 0
 
 
