@@ -190,3 +190,30 @@ def test_thin_tails_barely_move_the_cross_validated_bandwidth(sample, monkeypatc
     quick = lissom.kde(x, bandwidth="cv").bandwidth
     monkeypatch.setattr(pairs, "_LONGEST", 1 << 16)
     assert_allclose(quick, lissom.kde(x, bandwidth="cv").bandwidth, rtol=5e-3)
+
+
+@pytest.mark.parametrize("n", [800, 100_000])
+def test_a_point_mass_does_not_shrink_the_bandwidth_matrix(n):
+    random = np.random.default_rng(0)
+    x, dry = (
+        np.column_stack([random.gamma(4, size=n), random.normal(size=n)]),
+        np.arange(n) % 3 == 0,
+    )
+    wanted = np.diag(lissom.kde(x[~dry]).bandwidth)
+    x[dry, 0] = 0
+    np.testing.assert_allclose(np.diag(lissom.kde(x).bandwidth), wanted, rtol=0.15)
+
+
+def test_a_matrix_is_no_narrower_than_its_columns_when_all_rows_are_on_point_masses():
+    x = np.random.default_rng(0).gamma(4, size=(2_000, 2))
+    x[::2, 0] = x[1::2, 1] = 0
+    alone = np.array([lissom.kde(column).bandwidth for column in x.T])
+    assert (np.sqrt(np.diag(lissom.kde(x).bandwidth)) >= 0.999 * alone).all()
+
+
+@pytest.mark.parametrize("n", [30_000, 300_000])
+def test_a_row_of_point_masses_beside_continuous_data_leaves_their_bandwidth(n):
+    x = np.random.default_rng(0).normal(size=n)
+    alone = lissom.kde(x[n // 3 :]).bandwidth
+    x[: n // 3] = 20 + np.round(3 * x[: n // 3])
+    assert lissom.kde(x).bandwidth == pytest.approx(alone, rel=0.5)

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lissom.density.bandwidth_rules import least_squares_factor, rounding_step, without_atoms
+from lissom.density.bandwidth_rules import (
+    least_squares_factor,
+    rounding_step,
+    sheather_jones,
+    without_atoms,
+)
 from lissom.density.tally import Line
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
@@ -54,7 +59,14 @@ def plug_in_matrix(lines: Sequence[Line], diagonal: bool, cross_validate: bool) 
     d, n, weights = len(lines), lines[0].size, lines[0].weights
     tallies = [without_atoms(line.quick) for line in lines]
     spreads = np.array([tally.spread() for tally in tallies])
-    steps = np.diag(([rounding_step(tally) for tally in tallies] / spreads) ** 2)
+    finest = [rounding_step(tally) for tally in tallies]
+    for j, (line, tally) in enumerate(zip(lines, tallies, strict=True)):
+        if tally is not line.quick:
+            weights = _atom_shares(line) * (1 if weights is None else weights)
+            n = weights.sum() ** 2 / (weights @ weights)
+            # Where every row is on a point mass of some column, the weights cannot hide them all.
+            finest[j] = max(finest[j], 2 * sheather_jones(line))
+    steps = np.diag((finest / spreads) ** 2)
     z = np.empty((d, len(lines[0].x)))
     for row, line, spread in zip(z, lines, spreads, strict=True):
         np.subtract(line.x, line.quick.quantile(0.5), out=row)
@@ -74,6 +86,15 @@ def plug_in_matrix(lines: Sequence[Line], diagonal: bool, cross_validate: bool) 
     matrix *= (pairs.size / n) ** (2 / (d + 4))
     matrix += np.maximum(steps / 4 - np.diag(np.diag(matrix)), 0)
     return matrix * np.outer(spreads, spreads)
+
+
+def _atom_shares(line: Line) -> Array:
+    """The share of its weight that each row keeps when the column's point masses are cut down."""
+    kept = without_atoms(line.exact).mass / line.exact.mass
+    kept, shares = kept / kept.max(), np.ones(len(line.x))
+    for atom in np.flatnonzero(kept < 0.5):
+        shares[line.x == line.exact.values[atom]] = kept[atom]
+    return shares
 
 
 def _correlation(z: Array, weights: Array | None) -> Array:

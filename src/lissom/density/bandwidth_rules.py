@@ -65,6 +65,10 @@ def _on_fine_enough_cells(line: Line, rule: Callable[[Tally], float]) -> float:
     return bandwidth
 
 
+def _is_mostly_repeats(tally: Tally) -> bool:
+    return bool((tally.mass[tally.tied] - 1 / tally.size).sum() >= 0.5)
+
+
 def without_atoms(tally: Tally) -> Tally:
     """Cut each point mass down to its neighbours' size. No bandwidth suits one, and it would
     drive that of all the other rows towards zero."""
@@ -76,6 +80,8 @@ def without_atoms(tally: Tally) -> Tally:
         around = np.sort(tally.mass[max(i - 3, 0) : i + 4])
         if mass[i] > 10 * (usual := around[(len(around) - 1) // 2]):
             mass[i] = usual
+    if not _is_mostly_repeats(tally):  # then a row of heavy ties is no rounding either
+        mass[heavy[tally.tied[heavy] & (mass[heavy] == tally.mass[heavy])]] = 1 / tally.size
     left = mass.sum()
     if left > 1 - 1e-9:
         return tally
@@ -84,10 +90,7 @@ def without_atoms(tally: Tally) -> Tally:
 
 def rounding_step(tally: Tally) -> float:
     """The usual gap between values where most rows are tied, as after rounding; otherwise 0."""
-    if len(tally.values) < 2 or not tally.tied.any():
-        return 0.0
-    repeats = (tally.mass[tally.tied] - 1 / tally.size).sum()
-    if repeats < 0.5:
+    if len(tally.values) < 2 or not _is_mostly_repeats(tally):
         return 0.0
     gaps = np.full(len(tally.values) + 1, np.inf)
     gaps[1:-1] = tally.values[1:] - tally.values[:-1]
