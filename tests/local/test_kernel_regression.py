@@ -111,3 +111,22 @@ def test_derivatives_need_the_degree_and_a_column():
         fit.derivative(x, 2, "x0")
     with pytest.raises(lissom.DataError, match="'x0', 'x1'"):
         fit.derivative(x)
+
+
+@pytest.mark.parametrize(("n_columns", "bandwidth", "degree"), [(1, 0.005, 3), (2, 0.05, 2)])
+def test_errors_keep_their_digits_where_a_few_rows_hold_the_weight(n_columns, bandwidth, degree):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(3_000, n_columns)), random.normal(size=3_000)
+    points = x + 3 * bandwidth * random.normal(size=x.shape)
+    fit = lissom.kernel_regression(x, y, bandwidth=bandwidth, degree=degree)
+    # Few points at a time are fitted straight from the definition.
+    few = [fit.interval(part)["se"] for part in np.array_split(points, 60)]
+    assert_allclose(fit.interval(points)["se"], np.concatenate(few), rtol=1e-5)
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_a_vast_bandwidth_fits_one_plane(n_columns):
+    x, y = naive.curve(500, n_columns)
+    design = np.c_[np.ones(500), x]
+    plane = design @ np.linalg.lstsq(design, y)[0]
+    assert_allclose(lissom.kernel_regression(x, y, bandwidth=1e200).fitted, plane, atol=1e-9)

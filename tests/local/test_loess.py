@@ -222,3 +222,41 @@ def test_answers_at_the_training_rows_do_not_depend_on_what_was_asked_before(n_c
     assert_allclose(table["se"][:-21:-1], fresh.interval(x[:20])["se"], rtol=1e-8)
     assert_allclose(fit.predict(x)[:20], fresh.predict(x[:20]), atol=1e-9)
     assert_allclose(fit.fitted[:20], fresh.predict(x[:20]), atol=1e-9)
+
+
+def test_interpolation_keeps_its_promise_where_the_box_is_empty():
+    random = np.random.default_rng(13_500)
+    along, across, noise = random.normal(size=(3, 13_500))
+    x, y = np.c_[along, along + 0.2 * across], np.sin(3 * along) + noise
+    fit = lissom.loess(x, y, span=0.6)
+    assert "Interpolated" in str(fit.summary())
+    points = np.r_[
+        x[np.argsort(-np.abs(across))[:300]], random.uniform(x.min(0), x.max(0), (300, 2))
+    ]
+    exact = loess_smoother(x, 0.6, 2, exact=True).fit(y).predict(points)
+    assert np.abs(fit.predict(points) - exact).max() < 1e-3 * np.ptp(fit.fitted)
+
+
+@pytest.mark.parametrize(("n", "n_columns"), [(150, 1), (150, 2), (2_000, 1)])
+def test_a_refit_equals_a_fresh_fit(n, n_columns):
+    x, y = naive.curve(n, n_columns)
+    x, weights = naive.matrix(x).round(3), np.linspace(0.5, 2, n)
+    first = loess_smoother(x, 0.4, 1).fit(y, weights)
+    first.fitted()
+    again, scaled = first.refit(7 + y**2), trimmed(x)
+    matrix = naive.nearest_smoother(scaled, scaled[:20], int(0.4 * n), "tricube", 1, weights)
+    assert_allclose(again.fitted()[:20], matrix @ (7 + y**2), atol=1e-9)
+    assert_allclose(again.variances()[:20], matrix**2 @ (1 / weights), atol=1e-9)
+    assert_allclose(again.predict(x), again.fitted())
+
+
+@pytest.mark.parametrize("n_responses", [2, 3])
+@pytest.mark.parametrize("stride", [1, 170])
+def test_running_moments_of_several_responses_at_dense_and_sparse_points(n_responses, stride):
+    random = np.random.default_rng(0)
+    x, y = random.gamma(2, size=(20_000, 1)), random.normal(size=(n_responses, 20_000))
+    points = x[::stride] + 1e-3
+    mean, variance = loess_smoother(x, 0.2, 2).fit(y).predict_with_variance(points)
+    matrix = naive.nearest_smoother(x, points[:15], 4_000, "tricube", 2)
+    assert_allclose(mean[:15], matrix @ y.T, atol=1e-9)
+    assert_allclose(variance[:15], np.square(matrix).sum(axis=1), rtol=1e-6)

@@ -15,7 +15,6 @@ from lissom.compiled.local_tree import (
     largest_group,
     list_ring,
     search_ring,
-    smaller_group,
     squared_distances,
     tie_slack,
 )
@@ -159,7 +158,7 @@ def power_sums(
             narrowest, widest = min(narrowest, radius[start + i]), max(widest, radius[start + i])
             furthest = max(furthest, away[i] + end + slack)
         if spread > shared * narrowest:
-            group = smaller_group(group)
+            group //= 2
             continue
         n_leaves = search_ring(columns, boxes, reached, centre, 0.0, furthest, leaves, squares)[0]
         count = list_ring(0.0, furthest, leaves, n_leaves, squares, found)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from lissom.linalg.diagonalise import kronecker
-from lissom.local.lattice import Lattice
+from lissom.local.lattice import Lattice, Radii
 from lissom.local.problem import Problem
 from lissom.local.routes import fit_exactly, typical_neighbors
 from lissom.parallel import map_threads, row_slices, serial_blas
@@ -132,8 +132,9 @@ class Cells:
             exact = fit_exactly(problem, probes)
             self._at_rows = exact[: problem.n_responses]
             self._lattice: Lattice | None
+            radii, typical = Radii(problem), float(np.median(exact[problem.n_responses]))
             for steps in _STEPS_PER_RADIUS:
-                self._lattice = Lattice(problem, steps)
+                self._lattice = Lattice(problem, radii, steps, typical, self._tolerance()[0])
                 if self._excess(_logged(problem, exact), self._lattice.fit(probes)).max() <= 1:
                     self._refine()
                     if self._excess(_logged(problem, exact), self.fit(probes)).max() <= 2:

@@ -28,6 +28,7 @@ from lissom.results.smoother import Sample
 from lissom.results.summary import Summary
 
 _WIDEST = 2.0  # in widths of the data, where a fit is all but one polynomial
+_FLAT = 1e100  # no wider kernel differs from this one, and its square would overflow
 _MOST_SEPARATE_COLUMNS = 6
 _STEPS = (2.0, 1.4, 1.15)
 
@@ -103,6 +104,7 @@ def _checked_bandwidths(bandwidth: Any, n_columns: int) -> Array:
 
 def _fixed_neighborhood(kernel: Kernel, width: float, n_columns: int) -> Neighborhood:
     """The round kernel whose standard deviation along each axis is `width`."""
+    width = min(width, _FLAT)
     if kernel.is_gaussian:
         return Neighborhood(kernel, radius=width)
     variance = kernel.moment(n_columns + 1) / kernel.moment(n_columns - 1) / n_columns

@@ -7,6 +7,8 @@ nodes around it, with the weights of cubic interpolation, barely changes any wei
 import dataclasses
 import itertools
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,47 +22,95 @@ from lissom.records import Array
 
 _GAUSSIAN_RADIUS = 2.5  # standard deviations that look as wide as a compact kernel's radius
 _TRIMS = np.array([0.0, 0.001, 0.003, 0.01, 0.03, 0.1])
+# Up to this many times a typical row's influence, a fit is as good as those at the rows.
+_USUAL_INFLUENCE = 4
+_FINER = 2.5
 
 
-class Lattice:
-    """A problem's coarse twin, with the exact radii. Rows far out stay as they are."""
+class Radii:
+    """A problem's exact radii at scattered points, from guesses by an even sample of the rows."""
 
-    def __init__(self, problem: Problem, steps_per_radius: int) -> None:
-        self._problem, rule, sites = problem, problem.neighborhood, problem.sites
-        least = rule.radius * (_GAUSSIAN_RADIUS if rule.is_unbounded else 1)
+    def __init__(self, problem: Problem) -> None:
+        rule, sites = self._rule, self._sites = problem.neighborhood, problem.sites
+        self.least = rule.radius * (_GAUSSIAN_RADIUS if rule.is_unbounded else 1)
         if rule.k:
-            # A few hundred rows a neighbourhood give a first guess of its radius.
-            stride, tree = max(min(rule.k // 200, sites.n_rows // 500), 1), sites.box_tree
-            rows = np.arange(stride // 2, sites.n_rows, stride)
+            stride = max(min(rule.k // max(200, 3 * math.isqrt(rule.k)), sites.n_rows // 500), 1)
+            tree, rows = sites.box_tree, np.arange(stride // 2, sites.n_rows, stride)
             self._sample = BoxTree.of(tree.columns.T[np.searchsorted(tree.reached, rows + 0.5) - 1])
             self._rank = min(round(rule.k / stride), len(rows))
-            some = BoxTree.of(sites.x[:: len(sites) // 128 + 1])
-            least = float(kth_radii(self._sample, some, self._rank).min())
-        self._coarse = _summed(problem, least / steps_per_radius) if least > 0 else problem
+            some = BoxTree.of(sites.x[:: len(sites) // 128 + 1], of_points=True)
+            self.least = float(kth_radii(self._sample, some, self._rank).min())
+
+    def at(self, points: BoxTree) -> Array:
+        rule = self._rule
+        if not rule.k:
+            return np.full(len(points.order), rule.radius)
+        # The sample's count is in doubt only along the edge, as the root of the rows there.
+        error = 0.8 / self._rank ** (0.5 + 0.5 / len(points.columns))
+        guesses = np.outer(kth_radii(self._sample, points, self._rank), [1.0, error])
+        return rule.stretch * kth_radii(self._sites.box_tree, points, rule.k, guesses=guesses)
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """A problem's coarse twin, with the exact radii. Rows far out stay as they are.
+
+    Away from the rows a polynomial magnifies the lattice's errors, as the root of its influence.
+    Where they would pass `tolerance`, a finer lattice answers.
+    """
+
+    problem: Problem
+    radii: Radii
+    steps_per_radius: float
+    typical_influence: float
+    tolerance: float
+
+    @cached_property
+    def _coarse(self) -> Problem:
+        step = self.radii.least / self.steps_per_radius
+        return _summed(self.problem, step) if step > 0 else self.problem
+
+    @cached_property
+    def _finer(self) -> "Lattice":
+        return dataclasses.replace(self, steps_per_radius=_FINER * self.steps_per_radius)
+
+    @cached_property
+    def _trusted_influence(self) -> float:
+        """Judged against the finer lattice at the corners of the box around the data."""
+        last = self.problem.n_responses
+        corners = np.array(list(itertools.product(*self.problem.sites.box_tree.boxes[1].T)))
+        own, finer = (each._fit_coarsely(corners, False) for each in (self, self._finer))
+        gaps = np.abs(own - finer)[:last].max(axis=0)
+        with np.errstate(all="ignore"):
+            return float(np.nan_to_num(own[last] * (self.tolerance / gaps) ** 2).min())
 
     def fit(self, points: Array, variance: bool = False) -> Array:
-        """The problem's table at points among the data."""
-        problem = dataclasses.replace(self._problem, variance=variance)
-        coarse = dataclasses.replace(self._coarse, variance=variance)
-        table = np.empty((problem.n_outputs, len(points)))
-
-        def fill(rows: slice) -> None:
-            grouped = BoxTree.of(points[rows], of_points=True)
-            table[:, rows] = fit_with_radii(coarse, grouped, self._radii(grouped))
-
-        n_tasks = 1 if len(points) < 100 else 2 + 2 * math.isqrt(len(points) // 512)
-        with serial_blas():
-            map_threads(fill, row_slices(len(points), len(points) // n_tasks + 1))
+        """The problem's table at points inside the box around the data."""
+        problem = dataclasses.replace(self.problem, variance=variance)
+        table = self._fit_coarsely(points, variance)
+        influence = table[problem.n_responses]
+        far = np.flatnonzero(influence > _USUAL_INFLUENCE * self.typical_influence)
+        if len(far) and self._coarse is not self.problem:
+            far = far[influence[far] > self._trusted_influence]
+            if len(far):
+                table[:, far] = self._finer.fit(points[far], variance)
         if len(doubtful := unanswered(problem, table)):
             table[:, doubtful] = fit_exactly(problem, points[doubtful])
         return table
 
-    def _radii(self, points: BoxTree) -> Array:
-        rule, sites = self._problem.neighborhood, self._problem.sites
-        if not rule.k:
-            return np.full(len(points.order), rule.radius)
-        guesses = kth_radii(self._sample, points, self._rank)
-        return rule.stretch * kth_radii(sites.box_tree, points, rule.k, guesses=guesses)
+    def _fit_coarsely(self, points: Array, variance: bool) -> Array:
+        coarse = dataclasses.replace(self._coarse, variance=variance)
+        table, _ = np.empty((coarse.n_outputs, len(points))), coarse.sites.box_tree
+
+        def fill(rows: slice) -> None:
+            grouped = BoxTree.of(points[rows], of_points=True)
+            table[:, rows] = fit_with_radii(coarse, grouped, self.radii.at(grouped))
+
+        n_tasks = 1 if len(points) < 100 else 2 + 2 * math.isqrt(len(points) // 512)
+        n_tasks = max(n_tasks, len(points) // 4096)  # short ones keep Ctrl-C prompt
+        with serial_blas():
+            map_threads(fill, row_slices(len(points), len(points) // n_tasks + 1))
+        return table
 
 
 def _summed(problem: Problem, step: float) -> Problem:

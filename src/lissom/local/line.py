@@ -139,7 +139,7 @@ def _fit_by_condensing(problem: Problem, x: Array, loads: Array, windows: Window
 
 
 def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) -> Array:
-    from lissom.compiled.local_line import running_sums
+    from lissom.compiled.local_moments import running_sums
 
     sums, noise_sums, frames = _buffers(problem, len(windows.points))
     edge = windows.share * float(kernel.name == "uniform")
@@ -155,7 +155,7 @@ def _fit_by_running_moments(problem: Problem, kernel: Kernel, windows: Windows) 
 
 
 def _fit_by_series(problem: Problem, points: Array) -> Array:
-    from lissom.compiled.local_line import gaussian_sums
+    from lissom.compiled.local_moments import gaussian_sums
 
     sums, noise_sums, frames = _buffers(problem, len(points))
     x, width = problem.sites.x[:, 0], problem.neighborhood.radius

@@ -12,7 +12,7 @@ from lissom.neighbors.neighborhood import GAUSSIAN_REACH, ROUNDING
 from lissom.records import Array
 
 _GAUSSIAN_END = GAUSSIAN_REACH + 0.5  # the nearest site, from which the reach counts, may be far
-_NONE = np.empty(0)
+_NONE, _NO_GUESSES = np.empty(0), np.empty((0, 2))
 
 
 def fit_in_space(problem: Problem, points: Array) -> Array:
@@ -27,16 +27,16 @@ def fit_in_space(problem: Problem, points: Array) -> Array:
 
 
 def kth_radii(
-    sites: BoxTree, points: BoxTree, k: int, share: Array = _NONE, guesses: Array = _NONE
+    sites: BoxTree, points: BoxTree, k: int, share: Array = _NONE, guesses: Array = _NO_GUESSES
 ) -> Array:
     """The distance from each point, in its tree's order, to the k-th nearest row.
 
     `share` is filled with the part of k that is left for each row at that distance.
     """
-    from lissom.compiled.local_tree import kth_distances
+    from lissom.compiled.local_radii import kth_distances
 
     radius = np.empty(len(points.order))
-    kth_distances(*sites[:4], points.columns, guesses, k, ROUNDING, radius, share)
+    kth_distances(sites[:4], points.columns, guesses, k, ROUNDING, radius, share)
     return radius
 
 

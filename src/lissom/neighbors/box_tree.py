@@ -25,15 +25,13 @@ class BoxTree(NamedTuple):
 
         Points are searched from in groups, which may be parts of a leaf.
         """
-        from lissom.compiled.local_tree import GROUP, LEAST_GROUP, build_tree
+        from lissom.compiled.local_tree import GROUP, build_tree
 
         n, n_columns = x.shape
         spare = -n % GROUP
         order, columns = np.arange(n), np.full((n_columns, n + spare), np.inf)
         boxes = np.empty((2 << (max(n - 1, 0) // GROUP).bit_length(), 2, n_columns))
-        build_tree(
-            np.ascontiguousarray(x), LEAST_GROUP if of_points else GROUP, order, columns, boxes
-        )
+        build_tree(np.ascontiguousarray(x), 4 if of_points else GROUP, order, columns, boxes)
         if counts is None:
             return cls(columns, boxes, np.arange(n + 1.0), np.empty(0), order)
         counts = np.append(counts[order], np.zeros(spare))

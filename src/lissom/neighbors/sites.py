@@ -36,8 +36,20 @@ def spatial_order(x: Array) -> Array:
         is_mixed[firsts] = is_mixed[firsts + 1] = True
         mixed = np.flatnonzero(is_mixed)
         rows = order[mixed]
-        order[mixed] = rows[np.lexsort((*x[rows].T, keys[mixed]))]
+        order[mixed] = rows[_lexical_order(x.take(rows, axis=0), keys[mixed])]
     return order
+
+
+def _lexical_order(x: Array, keys: Array) -> Array:
+    """As `np.lexsort((*x.T, keys))`, for keys that rise already and are not negative."""
+    # Complex numbers sort by their real part first, and a stable sort is quick on short runs.
+    pairs = np.cumsum(np.diff(keys, prepend=-1) != 0) + 1j * x[:, -1]
+    order = np.argsort(pairs, kind="stable")
+    if x.shape[1] == 1:
+        return order
+    pairs = pairs[order]
+    places = np.cumsum(np.append(True, pairs[1:] != pairs[:-1]))
+    return order[_lexical_order(x[order, :-1], places)]
 
 
 def _sort_key(x: Array) -> Array:

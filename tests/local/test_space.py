@@ -1,0 +1,71 @@
+"""The tree of boxes, and fits through it, against sorting all distances."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+import lissom
+from lissom.local.space import kth_radii
+from lissom.neighbors.box_tree import BoxTree
+from lissom.neighbors.sites import Sites
+from tests.local import naive
+
+
+def clouds(n, n_columns):
+    random = np.random.default_rng(n)
+    normal = random.normal(size=(n, n_columns))
+    return {
+        "normal": normal,
+        "cauchy": random.standard_cauchy((n, n_columns)),
+        "tied": (4 * normal).round(),
+        "bursts": 1e-6 * normal + random.integers(3, size=normal.shape),
+        "timestamps": 1.7e9 + 100 * normal,
+        "line": normal[:, :1] * np.arange(n_columns),
+    }
+
+
+@pytest.mark.parametrize("cloud", clouds(1, 2))
+@pytest.mark.parametrize(("n", "n_columns"), [(5, 2), (33, 3), (1_500, 2), (1_025, 4)])
+def test_radii_equal_sorted_distances_whatever_the_guesses(cloud, n, n_columns):
+    x, random = clouds(n, n_columns)[cloud], np.random.default_rng(0)
+    points = np.r_[x, x[:40] + random.standard_cauchy(x[:40].shape)]
+    sites, grouped = Sites.of(x).box_tree, BoxTree.of(points, of_points=True)
+    assert_array_equal(np.sort(grouped.order), np.arange(len(points)))
+    distances = np.sort(cdist(points[grouped.order], x), axis=1)
+    for k in {1, 2, n // 50 + 1, n // 3, n}:
+        expected = distances[:, k - 1]
+        assert_allclose(kth_radii(sites, grouped, k), expected, rtol=1e-14)
+        guesses = np.outer(expected * random.choice([0, 0.97, 1, 3], len(points)), [1, 0.01])
+        assert_allclose(kth_radii(sites, grouped, k, guesses=guesses), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("cloud", ["normal", "tied"])
+@pytest.mark.parametrize(
+    ("n", "k", "weighting", "degree"),
+    [
+        (10_000, 9, "uniform", 0),
+        (10_000, 12, "gaussian", 0),
+        (2_000, 900, "uniform", 1),
+        (2_000, 900, "gaussian", 2),
+    ],
+)
+def test_rows_on_the_edge_share_their_weight(cloud, n, k, weighting, degree):
+    random = np.random.default_rng(1)
+    x = clouds(n, 2)["normal"]
+    x = (x * n**0.5 / 4).round() if cloud == "tied" else x
+    y, weights, points = random.normal(size=n), random.uniform(0.5, 2, n), x[::-1] + 0.5
+    fit = lissom.knn(x, y, k=k, weighting=weighting, degree=degree, weights=weights)
+    smoother = naive.nearest_smoother(x, points[:40], k, weighting, degree, weights)
+    table = fit.interval(points)[:40]
+    assert_allclose(table["fit"], smoother @ y, atol=1e-9)
+    assert_allclose(table["se"] ** 2 / fit.scale, smoother**2 @ (1 / weights), rtol=1e-7)
+
+
+def test_a_row_whose_distances_overflow_changes_no_other_fit():
+    x, y = naive.curve(1_000, 2)
+    near, far = (
+        lissom.loess(np.r_[x, [[at, at]]], np.append(y, 0), span=0.3) for at in (1e3, 1e200)
+    )
+    with np.errstate(all="ignore"):
+        assert_allclose(far.fitted[:-1], near.fitted[:-1], atol=1e-9)
