@@ -169,3 +169,10 @@ def test_what_needs_joint_errors_is_refused():
     ):
         with pytest.raises(lissom.DataError, match=r"Use s\(\)"):
             call()
+
+
+def test_predictions_in_long_batches_equal_those_in_short_ones():
+    random = np.random.default_rng(0)
+    x = random.gamma(2, size=300_000)
+    fit = lissom.gam("y ~ lo(x)", {"x": x, "y": np.sin(x) + random.normal(size=len(x))})
+    assert_allclose(fit.predict({"x": x})[::9_000], fit.predict({"x": x[::9_000]}), atol=1e-9)

@@ -148,7 +148,7 @@ def gaussian_sums(
         while stop < len(points) and points[np.uintp(stop)] - points[start] <= 2 * width:
             stop += 1
         anchor = (points[start] + points[stop - 1]) / 2
-        low = np.intp(first_past(x, np.uintp(0), n, anchor, -reach))
+        low = int(np.intp(first_past(x, np.uintp(0), n, anchor, -reach)))
         high = np.intp(first_past(x, np.uintp(low), n, anchor, reach))
         unit = _natural_unit(width, anchor, x[min(low, len(x) - 1)], x[high - 1])
         rate = decay * (unit / width) ** 2
@@ -285,18 +285,22 @@ def running_sums(
         while i < end:
             count = 0
             while count < min(_BLOCK, end - i):
-                at, b = np.uintp(i + count), np.uintp(count)
+                at, slot = np.uintp(i + count), np.uintp(count)
                 point, low, high = points[at], windows[at, 1], windows[at, 2]
                 while middle < len(x) and x[np.uintp(middle)] <= point:
                     middle += 1
                 central = min(max(middle, low), high)
-                steps = abs(low - goals[0, b]), abs(central - goals[1, b]), abs(high - goals[2, b])
+                steps = (
+                    abs(low - goals[0, slot]),
+                    abs(central - goals[1, slot]),
+                    abs(high - goals[2, slot]),
+                )
                 if count and max(steps) > _LONG_STRETCH:
                     break
-                places[0, b], places[1, b] = anchor - point, radius[at]
+                places[0, slot], places[1, slot] = anchor - point, radius[at]
                 count += 1
-                b = np.uintp(count)
-                goals[0, b], goals[1, b], goals[2, b] = low, central, high
+                slot = np.uintp(count)
+                goals[0, slot], goals[1, slot], goals[2, slot] = low, central, high
             for which in range(3):
                 now, goal = goals[which, 0], goals[which, 1]
                 if abs(goal - now) > _LONG_STRETCH:

@@ -98,7 +98,7 @@ def _copy_counts(all_counts: Array, leaves: Array, n_leaves: int, counts: Array)
             store(counts, leaf * GROUP + j, load(all_counts, leaves[leaf] + j))
 
 
-@kernel
+@inlined
 def _kth_in_ring(
     tree: _Tree, centre: Array, k: int, inner: float, outer: float, scratch: _Scratch
 ) -> float:
@@ -143,7 +143,7 @@ def _edge_share(
     return (k - inside) / (within - inside) if inside else 1.0
 
 
-@inlined
+@kernel
 def _copy_ring(
     tree: _Tree,
     centre: Array,
@@ -198,7 +198,7 @@ def kth_distances(
     # A group is worth a ring of this many rows, and so this spread as a share of the radius.
     affordable = 0.75 * 2**n_columns * k + 800 * rows_per_place
     widest = ((affordable / k) ** (1 / n_columns) - 1) / 2 if affordable < n_rows else np.inf
-    start, group, central = 0, GROUP, np.inf
+    start, group, central = int(np.intp(0)), GROUP, np.inf
     while start < len(radius):
         stop = min(start + group, len(radius))
         spread = centre_of(points, start, stop, centre, offsets)

@@ -6,7 +6,7 @@ Sites and points come in the trees of `local_tree`.
 import numpy as np
 
 from lissom.compiled.density_tree import exp_of_negative
-from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.jit import kernel
 from lissom.compiled.lanes import WIDTH, filled, load, store
 from lissom.compiled.local_line import aligned_empty, compact_shape
 from lissom.compiled.local_tree import (
@@ -27,7 +27,7 @@ _LEAST_PIVOT = 1e-7
 _SHARED_ORIGIN = 2.0
 
 
-@inlined
+@kernel
 def _weigh(
     weights: Array, first: int, size: int, radius: float, edge: Array, inner: int, outer: int
 ) -> None:
@@ -47,7 +47,7 @@ def _weigh(
             weights[j] = part * exp_of_negative(-0.5 * per_square * weights[j])
 
 
-@inlined
+@kernel
 def _reaches(squares: Array, first: int, size: int, limit: float) -> bool:
     found = 0
     for j in range(np.uintp(first), np.uintp(first + size)):
@@ -143,7 +143,7 @@ def power_sums(
     product, live = np.empty(GROUP * _PRODUCT_TERMS), np.empty(GROUP, np.uintp)
     weights, terms = aligned_empty(GROUP * _PRODUCT_TILE), aligned_empty(n_sums * _PRODUCT_TILE)
     shared = _SHARED_ORIGIN * (2 if reach > 1 or len(factors) == 1 else 1)
-    start, group = 0, GROUP
+    start, group = int(np.intp(0)), GROUP
     while start < len(radius):
         m = min(group, len(radius) - start)
         spread = centre_of(points, start, start + m, centre, away)
@@ -180,7 +180,7 @@ def power_sums(
             for j in range(0, used, 4):
                 total += 4 * abs(own[0, j])
             _weighted_terms(offsets, own, size, factors, n_response_terms, terms)
-            n_live = 0
+            n_live = int(np.intp(0))
             for i in range(m):
                 for column in range(n_columns):
                     point[column] = points[column, start + i]

@@ -49,7 +49,8 @@ def build_tree(x: Array, least: int, order: Array, columns: Array, boxes: Array)
     """
     n, n_columns = x.shape
     n_leaves, keys = len(boxes) // 2, np.empty(n)
-    node, size = 1, GROUP * n_leaves
+    # Numba would compile each callee again for a literal number.
+    node, size = int(np.intp(1)), GROUP * n_leaves
     while node:
         start = node * size - GROUP * n_leaves
         stop = min(start + size, n)
@@ -90,7 +91,7 @@ def next_node(node: int, size: int) -> tuple[int, int]:
     return node + (node > 0), size
 
 
-@inlined
+@kernel
 def box_distances(boxes: Array, node: Any, point: Array) -> tuple[float, float]:
     """The least and the greatest squared distance to a box. Both are infinite if it is empty."""
     least, most = 0.0, 0.0
@@ -167,7 +168,7 @@ def search_ring(
     """
     low, high = squared_limits(inner, outer)
     n, capacity = len(reached) - 1, GROUP * (len(boxes) // 2)
-    node, size, count, nearer = 1, capacity, 0, 0.0
+    node, size, count, nearer = int(np.intp(1)), capacity, 0, 0.0
     while node:
         least, most = box_distances(boxes, np.uintp(node), centre)
         start = node * size - capacity
@@ -187,7 +188,7 @@ def search_ring(
     return count, nearer
 
 
-@inlined
+@kernel
 def squared_limits(inner: float, outer: float) -> tuple[float, float]:
     """Those of a ring, with room for rounding. No ring reaches the places that fill a leaf."""
     return max(inner, 0.0) ** 2 * (1 - _MARGIN), min(_LARGEST, outer**2 * (1 + _MARGIN))
@@ -204,4 +205,4 @@ def list_ring(
         for j in range(GROUP):
             square, found[count] = squares[np.uintp(leaf * GROUP + j)], first + j
             count += np.uintp((square >= low) & (square <= high))
-    return np.intp(count)
+    return int(np.intp(count))

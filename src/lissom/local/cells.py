@@ -29,7 +29,7 @@ _NODES = {2: 9, 3: 7, 4: 6}
 _CHECKS = {2: 40, 3: 80, 4: 160}
 _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
-_AFFORDABLE_PAIRS = 5e7
+_AFFORDABLE_PAIRS = {2: 5e7, 3: 2e8, 4: 2e8}
 _LEAST_NEIGHBORS = 1_000
 
 
@@ -38,7 +38,8 @@ def is_worth_interpolating(problem: Problem) -> bool:
     if problem.n_columns not in _NODES or kernel is None or kernel.name == "uniform":
         return False
     neighbors = typical_neighbors(problem)
-    return neighbors >= _LEAST_NEIGHBORS and neighbors * len(problem.sites) > _AFFORDABLE_PAIRS
+    is_costly = neighbors * len(problem.sites) > _AFFORDABLE_PAIRS[problem.n_columns]
+    return neighbors >= _LEAST_NEIGHBORS and is_costly
 
 
 @cache
@@ -186,7 +187,9 @@ class Cells:
                     smooth.append((box, rows, series, [int(tails.argmax())]))
                 else:
                     pending += box.halve(sites.columns, rows, np.flatnonzero(tails > 1).tolist())
-            passed = self._check([trial[:3] for trial in smooth]) if smooth else []
+            if not smooth:
+                continue
+            passed = self._check([trial[:3] for trial in smooth])
             for (box, rows, series, roughest), is_good in zip(smooth, passed, strict=True):
                 if is_good:
                     box.series = series

@@ -16,10 +16,10 @@ _SAFE_NEW_SHARE = 0.1
 
 
 class Shares(NamedTuple):
-    """Some `rows` of the smoother matrix: `equivalent_kernel`'s answer for the sites `index`."""
+    """Some `rows` of the smoother matrix: `equivalent_kernel`'s answer for these `sites`."""
 
     rows: Array
-    index: Array
+    sites: Array
     shares: Array
     influence: Array
 
@@ -78,7 +78,7 @@ def equivalent_kernel(
     scaled = terms[:, :, -1] * _orthogonalize(terms, weights)
     shares = _combined(scaled * inverse_total, terms[:, :, :-1])
     shares *= kernel
-    return shares, np.vecdot(scaled, terms[:, :, -1], axis=0) * inverse_total
+    return shares, np.vecdot(scaled.T, terms[:, :, -1].T) * inverse_total
 
 
 def _combined(coefficients: Array, terms: Array) -> Array:
@@ -115,7 +115,7 @@ def _orthogonalize(terms: Array, weights: Array) -> Array:
         for is_again in (False, True):
             coefficients = overlaps[:j] * inverses[:j]
             terms[j] -= _combined(coefficients, terms[:j])
-            after = overlaps[j] - np.vecdot(coefficients, overlaps[:j], axis=0)
+            after = overlaps[j] - np.vecdot(coefficients.T, overlaps[:j].T)
             if is_again or not (after < _SAFE_NEW_SHARE**2 * before).any():
                 break
             overlaps = np.vecdot(at_sites[: j + 1], np.multiply(weights, at_sites[j], out=weighted))

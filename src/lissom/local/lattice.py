@@ -76,10 +76,12 @@ class Lattice:
 
     @cached_property
     def _trusted_influence(self) -> float:
-        """Judged against the finer lattice at the corners of the box around the data."""
+        """Judged against the finer lattice along the diagonals of the box around the data."""
         last = self.problem.n_responses
-        corners = np.array(list(itertools.product(*self.problem.sites.box_tree.boxes[1].T)))
-        own, finer = (each._fit_coarsely(corners, False) for each in (self, self._finer))
+        box = self.problem.sites.box_tree.boxes[1]
+        corners, middle = np.array(list(itertools.product(*box.T))), box.mean(axis=0)
+        points = np.vstack([middle + share * (corners - middle) for share in (1.0, 0.6, 0.3)])
+        own, finer = (each._fit_coarsely(points, False) for each in (self, self._finer))
         gaps = np.abs(own - finer)[:last].max(axis=0)
         with np.errstate(all="ignore"):
             return float(np.nan_to_num(own[last] * (self.tolerance / gaps) ** 2).min())
@@ -107,7 +109,7 @@ class Lattice:
             table[:, rows] = fit_with_radii(coarse, grouped, self.radii.at(grouped))
 
         n_tasks = 1 if len(points) < 100 else 2 + 2 * math.isqrt(len(points) // 512)
-        n_tasks = max(n_tasks, len(points) // 4096)  # short ones keep Ctrl-C prompt
+        n_tasks = max(n_tasks, len(points) // 1024)  # short ones keep Ctrl-C prompt
         with serial_blas():
             map_threads(fill, row_slices(len(points), len(points) // n_tasks + 1))
         return table

@@ -40,16 +40,14 @@ def is_small(problem: Problem, n_points: int, neighbors: float) -> bool:
 
 
 def fit_exactly(problem: Problem, points: Array) -> Array:
-    """The problem's table at points that are in `spatial_order`."""
+    """The problem's table at rising points or, in several covariates, at any."""
     neighbors = typical_neighbors(problem)
     if is_small(problem, len(points), neighbors):
         return completed(problem, points, fit_directly(problem, points))
     if problem.n_columns == 1:
         # Each chunk begins by adding up a whole window.
         route, size = fit_on_line, int(max(1 << 14, min(neighbors / 16, 1 << 19)))
-    elif problem.neighborhood.kernel is not None and _shares_neighbors(
-        problem, neighbors, len(points)
-    ):
+    elif _shares_neighbors(problem, neighbors, len(points)):
         route, size = fit_in_space, int(np.clip(2e8 / neighbors, 128, 1 << 15))
         size = min(size, max(len(points) // 8 + 1, min(len(points) // 2 + 1, 1024), 16))
         _ = problem.sites.box_tree  # built here, or each thread would build its own
@@ -79,13 +77,9 @@ def completed(problem: Problem, points: Array, table: Array) -> Array:
 
 
 def _shares_neighbors(problem: Problem, neighbors: float, n_points: int) -> bool:
-    if neighbors > _FEW_NEIGHBORS:
-        return True
-    return (
-        problem.n_columns <= 3
-        and neighbors >= 3 ** (problem.n_columns - 1)
-        and n_points >= _MANY_POINTS
-    )
+    is_crowded = problem.n_columns <= 3 and neighbors >= 3 ** (problem.n_columns - 1)
+    is_worthwhile = neighbors > _FEW_NEIGHBORS or (is_crowded and n_points >= _MANY_POINTS)
+    return is_worthwhile and problem.neighborhood.kernel is not None
 
 
 def unanswered(problem: Problem, table: Array) -> Array:
