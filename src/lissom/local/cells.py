@@ -31,6 +31,7 @@ _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
 _AFFORDABLE_PAIRS = {2: 5e7, 3: 2e8, 4: 2e8}
 _LEAST_NEIGHBORS = 1_000
+_ROWS_PER_TASK = 1 << 15
 
 
 def is_worth_interpolating(problem: Problem) -> bool:
@@ -237,9 +238,10 @@ class Cells:
                 singly.append(rows)
             elif len(rows):
                 series = self._with_variance[box] if variance else box.series
-                parts = row_slices(len(rows), 1 << 16)
+                parts = row_slices(len(rows), _ROWS_PER_TASK)
                 jobs += [partial(box.interpolate, series, points, rows[p], table) for p in parts]
-        map_threads(lambda job: job(), jobs)
+        n_tasks = len(points) // _ROWS_PER_TASK + 1
+        map_threads(lambda first: [job() for job in jobs[first::n_tasks]], range(n_tasks))
         np.exp(table[problem.n_responses :], out=table[problem.n_responses :])
         if len(rows := np.concatenate(singly)):
             table[:, rows] = self._fit_each(points[rows], variance)
