@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -94,6 +95,12 @@ def _mark_worker() -> None:
     _worker.active = True
 
 
+def _in_this_context(function: Callable[[_Item], _Result]) -> Callable[[_Item], _Result]:
+    """So that `np.errstate` means the same on any number of threads."""
+    context = copy_context()
+    return lambda item: context.copy().run(function, item)
+
+
 def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """`[function(item) for item in items]` on threads. Keep items short, so Ctrl-C is prompt."""
     work = list(items)
@@ -104,7 +111,7 @@ def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) ->
     with serial_blas():
         pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
         try:
-            return list(pool.map(function, work))
+            return list(pool.map(_in_this_context(function), work))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -122,7 +129,7 @@ def stream_threads(
         pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(_in_this_context(function), item))
                 while pending and (len(pending) > threads or pending[0].done()):
                     yield pending.popleft().result()
             while pending:

@@ -224,7 +224,8 @@ def test_answers_at_the_training_rows_do_not_depend_on_what_was_asked_before(n_c
     assert_allclose(fit.fitted[:20], fresh.predict(x[:20]), atol=1e-9)
 
 
-def test_interpolation_keeps_its_promise_where_the_box_is_empty():
+def test_interpolation_keeps_its_promise_where_the_box_is_empty(monkeypatch):
+    monkeypatch.setattr("lissom.local.cells._AFFORDABLE_PAIRS", 5e7)
     random = np.random.default_rng(13_500)
     along, across, noise = random.normal(size=(3, 13_500))
     x, y = np.c_[along, along + 0.2 * across], np.sin(3 * along) + noise

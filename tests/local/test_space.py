@@ -50,7 +50,8 @@ def test_radii_equal_sorted_distances_whatever_the_guesses(cloud, n, n_columns):
         (2_000, 900, "gaussian", 2),
     ],
 )
-def test_rows_on_the_edge_share_their_weight(cloud, n, k, weighting, degree):
+def test_rows_on_the_edge_share_their_weight(monkeypatch, cloud, n, k, weighting, degree):
+    monkeypatch.setattr("lissom.local.routes._MANY_POINTS", 10_000)
     random = np.random.default_rng(1)
     x = clouds(n, 2)["normal"]
     x = (x * n**0.5 / 4).round() if cloud == "tied" else x
@@ -69,3 +70,10 @@ def test_a_row_whose_distances_overflow_changes_no_other_fit():
     )
     with np.errstate(all="ignore"):
         assert_allclose(far.fitted[:-1], near.fitted[:-1], atol=1e-9)
+
+
+def test_a_value_beside_which_all_distances_vanish_is_refused():
+    x, y = naive.curve(50, 2)
+    x[0, 1] = -1e300
+    with pytest.raises(lissom.DataError, match="'x1' reaches 1e.300"):
+        lissom.knn(x, y, k=5)

@@ -84,7 +84,8 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @intrinsic
 def filled(typing: Any, value: Any) -> Any:
     """The same float in every lane."""
-    return _LANES(types.float64), lambda _, builder, __, values: _spread(builder, *values, _LANES)
+    signature = _LANES(types.float64)
+    return signature, lambda _, builder, __, values: _spread(builder, values[0], _LANES)
 
 
 @intrinsic

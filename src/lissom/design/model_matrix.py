@@ -25,7 +25,7 @@ class _BlockMap:
         self.blocks: list[tuple[slice, Array | slice, Array]] = [(slice(None), slice(None), matrix)]
         if matrix.size > 10_000:
             used = [
-                (rows, matrix[rows].any(axis=0).nonzero()[0]) for rows in layout.places.values()
+                (rows, np.flatnonzero(matrix[rows].any(axis=0))) for rows in layout.places.values()
             ]
             self.blocks = [(rows, columns, matrix[rows, columns]) for rows, columns in used]
 

@@ -29,7 +29,7 @@ _NODES = {2: 9, 3: 7, 4: 6}
 _CHECKS = {2: 40, 3: 80, 4: 160}
 _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
-_AFFORDABLE_PAIRS = {2: 5e7, 3: 2e8, 4: 2e8}
+_AFFORDABLE_PAIRS = 2e8
 _LEAST_NEIGHBORS = 1_000
 _ROWS_PER_TASK = 1 << 15
 
@@ -39,7 +39,7 @@ def is_worth_interpolating(problem: Problem) -> bool:
     if problem.n_columns not in _NODES or kernel is None or kernel.name == "uniform":
         return False
     neighbors = typical_neighbors(problem)
-    is_costly = neighbors * len(problem.sites) > _AFFORDABLE_PAIRS[problem.n_columns]
+    is_costly = neighbors * len(problem.sites) > _AFFORDABLE_PAIRS
     return neighbors >= _LEAST_NEIGHBORS and is_costly
 
 

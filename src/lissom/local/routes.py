@@ -19,7 +19,7 @@ from lissom.records import Array
 _SMALL_WORK = 150_000
 # Nearby points share few of this many neighbours or fewer, unless the covariates are few too. Even
 # then it takes many points to repay importing Numba.
-_FEW_NEIGHBORS, _MANY_POINTS = 64, 10_000
+_FEW_NEIGHBORS, _MANY_POINTS = 64, 100_000
 
 
 def typical_neighbors(problem: Problem) -> float:

@@ -44,7 +44,17 @@ class Rows:
             x, y, weights = x[used], y[..., used], weights[used]
         if len(x) < 2:
             raise DataError("There is only one row to fit. A local method needs at least two.")
-        return cls(x, y, weights, used, scaling(x) if callable(scaling) else scaling)
+        scales = scaling(x) if callable(scaling) else scaling
+        if (
+            scales.min() > _SAFE_SIZES[1]
+            and 0 < np.median(np.abs(x).max(axis=1)) < 1e-140 * scales.min()
+        ):
+            name = sample.covariates.names[np.abs(x).max(axis=0).argmax()]
+            raise DataError(
+                f"{name!r} reaches {np.abs(x).max():g}, beside which the other rows cannot be told "
+                "apart. If that value stands for a missing one, make it missing."
+            )
+        return cls(x, y, weights, used, scales)
 
     def __len__(self) -> int:
         return len(self.x)
