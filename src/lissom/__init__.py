@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lissom.splines.smoothing_spline import smoothing_spline as smoothing_spline
     from lissom.splines.thin_plate import thin_plate as thin_plate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _FUNCTIONS = {
     "anova": "selection.anova",

@@ -9,6 +9,9 @@ import numpy as np
 
 from lissom.records import Array, read_only
 
+# Pairs are taken among so many runs at a time, which stay in the cache meanwhile.
+_CACHED_RUNS = 4
+
 
 def kernels() -> ModuleType:
     """Imported on first use, so that a small fit never loads Numba."""
@@ -44,7 +47,8 @@ def _all_pairs(count: int, other_count: int) -> tuple[Array, Array]:
 def _half_of_pairs(widths: tuple[int, ...]) -> tuple[Array, Array]:
     """Each unordered pair once, the narrower run first; a run with itself counts a half."""
     order = np.argsort(widths, kind="stable")
-    pairs = np.ascontiguousarray(order[np.column_stack(np.triu_indices(len(widths)))])
+    places = np.column_stack(np.triu_indices(len(widths)))
+    pairs = order[places[np.lexsort(places.T[::-1] // _CACHED_RUNS)]]
     return pairs, np.where(pairs[:, 0] == pairs[:, 1], 0.5, 1.0)
 
 
