@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
 )
 
 from lissom.data.columns import Column, read_column
-from lissom.data.table import Table
+from lissom.data.table import Table, library_of, make_table
 from lissom.errors import DataError
 from lissom.records import Array
 
@@ -52,7 +52,7 @@ class Adapter(BaseEstimator, ABC):
             check_is_fitted(self)
         if not (hasattr(X, "columns") and all(X.shape)):
             X = _as_matrix(X, self)
-        validate_data(self, X, reset=fitting, skip_check_array=True)
+        validate_data(self, _with_readable_names(X), reset=fitting, skip_check_array=True)
         if fitting and len(X) == 1:
             raise DataError("Cannot fit to 1 sample. Give more rows.")
         if isinstance(X, np.ndarray) and X.dtype == object:
@@ -83,6 +83,13 @@ def _as_matrix(X: Any, estimator: Adapter) -> Array:
     is_dates = getattr(X, "dtype", np.dtype(float)).kind == "M"
     dtype = None if may_hold_text or is_dates else np.float64
     return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=estimator, input_name="X")
+
+
+def _with_readable_names(X: Any) -> Any:
+    """Which other frames' names scikit-learn can read depends on its version and on theirs."""
+    if library_of(X) == "pandas":
+        return X
+    return make_table({name: [0] for name in Table(X).names})
 
 
 def _as_text_or_numbers(values: Array) -> Array:
