@@ -223,3 +223,9 @@ def test_a_surface_is_learnt_from_the_distinct_points_of_lowest_hash(monkeypatch
     basis = fit.model.placed[1].term.margins[0].basis
     found = np.unique((basis.centres + basis.shift).round(9) + 0.0, axis=0)
     assert_allclose(found, np.unique(wanted, axis=0), atol=1e-8)
+
+
+def test_one_overflowing_response_among_many_rows_is_refused():
+    x = np.linspace(0, 1, 20_000)
+    with pytest.raises(lissom.DataError, match="Rescale"):
+        lissom.gam("y ~ s(x)", {"x": x, "y": np.where(np.arange(len(x)) == 7, 1e200, x)})

@@ -91,7 +91,7 @@ def _with_groups_together(source: MemorySource, model: Model) -> MemorySource:
     """Rows roughly in order of group, which repays several passes if the sums exceed the cache."""
     matrix = model.matrix(compiled=True)
     assert matrix.group is not None
-    margin = next(each for each in matrix.group.groups if each.basis.size > 1)
+    margin = max(matrix.group.groups, key=lambda each: each.basis.size)
     if matrix.demands.sum_bytes < _CACHED_SUM_BYTES:
         return source
     codes = source.rows.columns[margin.variables[0]]

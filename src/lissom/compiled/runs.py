@@ -181,9 +181,8 @@ def add_cross(
         down = 16 if own else 4
         across = down * height + 12 * (not own)
         for i in range(len(w)):
-            places[i] = (rows[i] - top) * down + (
-                i & 3 if diagonal else columns[i] - first
-            ) * across
+            column = i & 3 if diagonal else columns[i] - first
+            places[i] = (rows[i] - top) * down + column * across
         sums = _zeros_on_a_cache_line(across * breadth)
         _add_products(places, left, width, right, w, sums)
         for column in range(breadth):

@@ -145,9 +145,8 @@ class ModelMatrix:
         for a, b in self.pairs:
             if a < count:
                 half = self._block_maps[a].transposed_times(sums["gram", a, b])
-                corner[self.slices[b], self.slices[a]] = self._block_maps[b].transposed_times(
-                    half.T
-                )
+                product = self._block_maps[b].transposed_times(half.T)
+                corner[self.slices[b], self.slices[a]] = product
         corner = corner + corner.T
         if self.pinned is not None:
             corner[self.pinned, self.pinned] = 1

@@ -97,9 +97,8 @@ def _warm_start(problem: Problem, earlier: Evaluation | Start) -> tuple[Setting,
         return None
     x = _vector(setting, earlier.x[: setting.criterion.n_free], earlier.point)
     current = feasible(setting, evaluate(setting, expansion, x))
-    return setting, settle(setting, current, 3, False) if getattr(
-        earlier, "far", False
-    ) else current
+    is_far = isinstance(earlier, Start) and earlier.far
+    return setting, settle(setting, current, 3, False) if is_far else current
 
 
 def _pilot(problem: Problem) -> Start | None:

@@ -89,7 +89,9 @@ def set_up(problem: Problem, first: Expansion) -> tuple[Setting, Expansion, Arra
     Only unpenalised columns can be aliased, since a penalty settles whatever it covers.
     """
     likelihood, hessian = problem.likelihood, first.hessian
-    if not np.isfinite(hessian.corner).all():
+    # `constant_point` sees the responses of a sample only.
+    overflows = likelihood.family.is_quadratic and not first.loss < 1e250
+    if overflows or not np.isfinite(hessian.corner).all():
         raise DataError("Some values are too large to fit. Rescale the response and covariates.")
     lowest, middle, highest = problem.smoothing.search_range(hessian.diagonal())
     smoothing = problem.smoothing.finite(highest)
