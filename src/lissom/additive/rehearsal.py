@@ -6,7 +6,6 @@ pass reads files, or evaluates a thin plate surface at very many rows.
 """
 
 import warnings
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +15,16 @@ import numpy as np
 from lissom.additive.observed import SAMPLE_ROWS, Observed
 from lissom.additive.preparation import Settings, prepare
 from lissom.design.layout import Layout
-from lissom.design.rows import Demands, MemorySource, Rows, Source, Sums, alongside, sums_alongside
+from lissom.design.rows import (
+    Demands,
+    MemorySource,
+    Rows,
+    Source,
+    Summariser,
+    Sums,
+    alongside,
+    sums_alongside,
+)
 from lissom.terms.building import ColumnSums
 from lissom.terms.specification import Specification
 
@@ -47,7 +55,7 @@ class _Rehearsed:
     def n_rows(self) -> int:
         return self.source.n_rows
 
-    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+    def total(self, summarise: Summariser, demands: Demands) -> Sums:
         if isinstance(summarise, ColumnSums):
             if self.column_sums is not None:
                 return self.column_sums

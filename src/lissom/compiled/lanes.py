@@ -8,10 +8,14 @@ width, and between lanes and floats. LLVM splits the vectors to suit the CPU.
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from lissom.compiled.jit import kernel
+from lissom.records import Array
 
 WIDTH = 8
 
@@ -195,3 +199,11 @@ def split_exponent(typing: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(_LANES, 2)(_LANES), lower
+
+
+@kernel
+def aligned_empty(size: int) -> Array:
+    """A vector that straddles two cache lines is slow to read back after it is written."""
+    spare = np.empty(size + WIDTH)
+    first = -(np.intp(spare.ctypes.data) // 8) % WIDTH
+    return spare[first : first + size]

@@ -184,11 +184,3 @@ def window_sums(
             store(noise_sums, i * (2 * degree + 1), running)
         frames[i, 0] = 0.0 if total > 0 else np.inf
         frames[i, 1], frames[i, 2] = radius[i], (point - origin) * per_radius
-
-
-@kernel
-def aligned_empty(size: int) -> Array:
-    """A vector that straddles two cache lines is slow to read back after it is written."""
-    spare = np.empty(size + WIDTH)
-    first = -(np.intp(spare.ctypes.data) // 8) % WIDTH
-    return spare[first : first + size]

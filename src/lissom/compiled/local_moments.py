@@ -9,8 +9,8 @@ import numpy as np
 
 from lissom.compiled.density_tree import exp_of_negative
 from lissom.compiled.jit import inlined, kernel
-from lissom.compiled.lanes import WIDTH, add_at, filled, lane_sum, load, store
-from lissom.compiled.local_line import aligned_empty, bit_lanes, first_past, powers_of
+from lissom.compiled.lanes import WIDTH, add_at, aligned_empty, filled, lane_sum, load, store
+from lissom.compiled.local_line import bit_lanes, first_past, powers_of
 from lissom.records import Array
 
 # Running sums carry an error of about 1e-14 of all the weight that has passed through them, so a

@@ -5,8 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lissom.compiled.jit import inlined, kernel, summing_kernel
-from lissom.compiled.lanes import WIDTH, load, store
-from lissom.compiled.local_line import aligned_empty
+from lissom.compiled.lanes import WIDTH, aligned_empty, load, store
 from lissom.compiled.local_tree import (
     GROUP,
     box_distances,

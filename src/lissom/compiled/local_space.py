@@ -7,8 +7,8 @@ import numpy as np
 
 from lissom.compiled.density_tree import exp_of_negative
 from lissom.compiled.jit import kernel
-from lissom.compiled.lanes import WIDTH, filled, load, store
-from lissom.compiled.local_line import aligned_empty, compact_shape
+from lissom.compiled.lanes import WIDTH, aligned_empty, filled, load, store
+from lissom.compiled.local_line import compact_shape
 from lissom.compiled.local_tree import (
     GROUP,
     centre_of,

@@ -6,8 +6,8 @@ width. Whatever a run indexes as columns has three spare ones at its end.
 
 import numpy as np
 
-from lissom.compiled.jit import inlined, kernel
-from lissom.compiled.lanes import add_at, lane_sum, load_quad, outer, quad, store
+from lissom.compiled.jit import kernel
+from lissom.compiled.lanes import add_at, aligned_empty, lane_sum, load_quad, outer, quad, store
 from lissom.records import Array
 
 # Rows at a time, where a kernel goes over the same rows again and again.
@@ -82,10 +82,11 @@ def fill_product(
         store(values, 4 * i, outer_values[i, entry] * load_quad(inner_values, 4 * i))
 
 
-@inlined
-def _zeros_on_a_cache_line(size: int) -> Array:
-    padded = np.zeros(size + 8)
-    return padded[-np.intp(padded.ctypes.data) % 64 // 8 :]
+@kernel
+def _aligned_zeros(size: int) -> Array:
+    zeros = aligned_empty(size)
+    zeros.fill(0.0)
+    return zeros
 
 
 @kernel
@@ -118,7 +119,7 @@ def add_transposed_times(starts: Array, values: Array, v: Array, out: Array) -> 
     the rows are many, each start first has four quads of its own, which the rows take in turn.
     """
     apart = 16 * len(out) < len(v)
-    sums = _zeros_on_a_cache_line(16 * len(out)) if apart else out
+    sums = _aligned_zeros(16 * len(out)) if apart else out
     stride, turns = (16, 3) if apart else (1, 0)
     for run in range(len(starts)):
         firsts, entries = starts[run], values[run]
@@ -183,7 +184,7 @@ def add_cross(
         for i in range(len(w)):
             column = i & 3 if diagonal else columns[i] - first
             places[i] = (rows[i] - top) * down + column * across
-        sums = _zeros_on_a_cache_line(across * breadth)
+        sums = _aligned_zeros(across * breadth)
         _add_products(places, left, width, right, w, sums)
         for column in range(breadth):
             for entry in range(width if own else 1):

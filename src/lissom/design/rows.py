@@ -93,7 +93,7 @@ class Rows:
         return design
 
 
-Summary: TypeAlias = Callable[[Iterable[Rows]], Sums]
+Summariser: TypeAlias = Callable[[Iterable[Rows]], Sums]
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Source(Protocol):
     @property
     def n_rows(self) -> int: ...
 
-    def total(self, summarise: Summary, demands: Demands) -> Sums:
+    def total(self, summarise: Summariser, demands: Demands) -> Sums:
         """Add up `summarise(chunks)` over parts that cover the rows once. It can be pickled."""
 
 
@@ -132,8 +132,8 @@ def add_sums(parts: Iterable[Sums]) -> Sums:
 
 
 def alongside(
-    summarise: Summary,
-    other: Summary,
+    summarise: Summariser,
+    other: Summariser,
     chunks: Iterable[Rows],
 ) -> Sums:
     """Two summaries in one pass. `sums_alongside` takes out the other's, which must be cheap."""
@@ -186,7 +186,7 @@ class MemorySource:
         chunks = [self.rows.take(rows, cached) for rows in row_slices(n_rows, size)]
         return [chunks[first : first + per_part] for first in range(0, len(chunks), per_part)]
 
-    def total(self, summarise: Summary, demands: Demands) -> Sums:
+    def total(self, summarise: Summariser, demands: Demands) -> Sums:
         if demands not in self._plans:
             self._plans[demands] = self._plan(demands)
         return add_sums(map_threads(summarise, self._plans[demands]))

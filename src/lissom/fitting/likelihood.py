@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from lissom.design.model_matrix import ModelMatrix
-from lissom.design.rows import Rows, Source, Summary, Sums, alongside, sums_alongside
+from lissom.design.rows import Rows, Source, Summariser, Sums, alongside, sums_alongside
 from lissom.families.base import Family, Normaliser
 from lissom.linalg.arrow import Arrow
 from lissom.records import Array
@@ -209,7 +209,7 @@ class Likelihood:
             sums["extreme"],
         )
 
-    def totals(self, point: Point, other: Summary | None = None) -> Totals:
+    def totals(self, point: Point, other: Summariser | None = None) -> Totals:
         matrix = self.matrix
         each = partial(_closing_pass, matrix, self.family, point, matrix.raw_vectors(point.gamma))
         sums, normaliser = self._closing_sums(each, other)
@@ -217,7 +217,7 @@ class Likelihood:
         gram, others = matrix.gram(sums), sums_alongside(sums)
         return Totals(gram, loss, deviance, sums["scale"], normaliser, sums["extreme"], others)
 
-    def totals_near(self, near: Expansion, point: Point, other: Summary | None) -> Totals:
+    def totals_near(self, near: Expansion, point: Point, other: Summariser | None) -> Totals:
         """Without X, from an expansion all but at the point. For canonical families with no φ."""
         sums, normaliser = self._closing_sums(partial(_normaliser_pass, self.family, point), other)
         loss, others = near.loss_at(point.gamma), sums_alongside(sums)
@@ -225,7 +225,7 @@ class Likelihood:
             near.hessian, loss, 2 * loss, np.zeros(2), normaliser, near.extreme_rows, others
         )
 
-    def _closing_sums(self, each: Summary, other: Summary | None) -> tuple[Sums, Normaliser]:
+    def _closing_sums(self, each: Summariser, other: Summariser | None) -> tuple[Sums, Normaliser]:
         both = partial(alongside, each, other) if other else each
         sums = self.source.total(both, self.matrix.demands)
         normaliser = _normaliser(sums)

@@ -1,6 +1,6 @@
 """The rows of a model, read afresh for each pass."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from lissom.additive.large.partitions import Partitions, Piece
 from lissom.additive.observed import Batch, FittedRows, predictable
 from lissom.data.table import Table
-from lissom.design.rows import Demands, Rows, Sums, add_sums
+from lissom.design.rows import Demands, Rows, Summariser, Sums, add_sums
 from lissom.errors import DataError
 from lissom.parallel import row_slices
 from lissom.terms.model import summed_offsets
@@ -58,7 +58,7 @@ class RowReader:
 
 def _summarised(
     reader: RowReader,
-    summarise: Callable[[Iterable[Rows]], Sums],
+    summarise: Summariser,
     chunk_rows: int,
     pieces: Iterable[Piece],
 ) -> Sums:
@@ -91,7 +91,7 @@ class StreamedRows:
     n_rows: int
     sampled: FittedRows
 
-    def total(self, summarise: Callable[[Iterable[Rows]], Sums], demands: Demands) -> Sums:
+    def total(self, summarise: Summariser, demands: Demands) -> Sums:
         each = partial(_summarised, self.reader, summarise, demands.chunk_rows)
         sums = self.partitions.fold(self.reader.names, each, _added)
         self._require_unchanged(sums.pop(_COUNT, 0))
