@@ -10,7 +10,7 @@ from benchmarks import minima, robustness
 from lissom.additive import gam as pipeline
 from lissom.additive.estimation import problem as posing
 from lissom.fitting import outer
-from lissom.inference.chi_squares import mixture_tail
+from lissom.inference.chi_squares import mixture_tail, mixture_tails
 
 MODELS = [
     ("y ~ s(x) + te(z, v, k=3)", {}),
@@ -134,6 +134,15 @@ def test_mixture_tail_with_equal_weights(count, statistic, scale_df):
     exact = stats.chi2(count) if np.isinf(scale_df) else stats.f(count, scale_df, scale=count)
     got = mixture_tail(2.5 * statistic * count**0.5, np.full(count, 2.5), scale_df)
     assert got == pytest.approx(exact.sf(statistic * count**0.5), rel=1e-4, abs=1e-250)
+
+
+@pytest.mark.parametrize("scale_df", [np.inf, 3, 40])
+def test_tails_on_both_sides_are_found_together(scale_df):
+    statistics, df = np.array([0, 1e-3, 4, 150, 20, 500]), np.array([2, 2, 3, 5, 60, 60])
+    counts = np.column_stack([df - 2, np.ones((6, 2))])
+    exact = stats.chi2(df) if np.isinf(scale_df) else stats.f(df, scale_df, scale=df)
+    got = mixture_tails(statistics, np.ones((6, 3)), counts, scale_df)
+    assert got == pytest.approx(exact.sf(statistics), rel=1e-7, abs=0)
 
 
 def test_mixture_tail_with_unequal_weights():

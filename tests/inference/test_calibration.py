@@ -75,3 +75,21 @@ def test_the_sweep_gives_the_correction_as_it_is_defined(terms):
     rows, weights = sp_uncertainty._as_diagonals(slopes, root)
     found = sp_uncertainty._squared_triangles(rows, mixing @ weights)
     assert_allclose(found, sum(each @ each.T for each in triangles), atol=1e-6)
+
+
+@pytest.mark.parametrize("rank", [None, 12])
+def test_the_root_is_triangular_in_the_coefficients(rank):
+    fit = lissom.gam("y ~ g + s(x, k=5, by=g) + te(x, z, k=3)", grouped()[:300])
+    factor = fit.solution.inverse.root[:, :rank]
+    root = sp_uncertainty._triangular_root(fit.model, factor @ factor.T)
+    assert_allclose(root @ root.T, factor @ factor.T, atol=1e-9)
+    assert_allclose(np.tril(fit.model.to_coef(root), -1), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("terms", ["s(x)", "s(z)", "s(x) + s(z)", "te(x, z)", "x + (1 + x | g)"])
+def test_the_aic_counts_the_corrected_edf_up_to_its_ceiling(terms):
+    fit = lissom.gam(f"y ~ {terms}", data := grouped()[:100])
+    gram = fit.design(data).T @ fit.design(data) / fit.scale
+    hat = fit.cov @ gram
+    wanted = min(np.vdot(fit.cov_corrected, gram), np.trace(2 * hat - hat @ hat))
+    assert fit.n_parameters - 1 == pytest.approx(wanted, abs=1e-6)

@@ -124,7 +124,7 @@ class AdditiveFit(TableMethods, PlotMethods):
 
     def variance_components(self, level: float = 0.95) -> Any:
         """`term`, `parameter`, `estimate`, `lower`, `upper`: deviations and correlations."""
-        return make_table(variance_components(self, level), self.library)
+        return make_table(variance_components(self, self.terms, level), self.library)
 
     def random_effects(self) -> Any:
         """`term`, `level`, `parameter`, `estimate`, `se`: each level's effects."""

@@ -146,7 +146,7 @@ class FittedModel(Fit):
     def n_parameters(self) -> float:
         """What the AIC counts: the edf corrected for the choice of smoothness, the scale and θ."""
         of_curves = self.curves.rank if self.curves else 0.0
-        edf = corrected_edf(self.solution, self.covariances.correction, of_curves)
+        edf = corrected_edf(self.model, self.solution, of_curves)
         of_errors = self.process.n_estimated if self.process else 0
         return edf + self.has_free_scale + self.family.n_parameters + of_errors
 

@@ -167,11 +167,10 @@ def summarise(fit: FittedModel) -> Summary:
             tables["parametric_terms"] = _parametric_table(fit, [[part] for part in parametric])
     tables["smooths"] = smooths
     notes = (*fit.notes, _BACKFITTED) if fit.curves else fit.notes
-    random = {part.label for part in random_parts(fit)}
+    random = [part.label for part in random_parts(fit)]
     if random or (fit.process and not fit.process.is_fixed):
-        components = variance_components(fit)
-        shown = np.isin(components["term"], [*random, "Residual"])
-        tables["variance_components"] = {k: np.asarray(v)[shown] for k, v in components.items()}
+        in_order = sorted(random, key=fit.terms.index) if len(random) > 1 else random
+        tables["variance_components"] = variance_components(fit, in_order)
         notes += tuple(boundary_notes(tables["variance_components"]))
     single, joint = ("t", "F") if fit.has_free_scale else ("z", "chi-sq")
     statistics = {"coefficients": single, "parametric_terms": joint, "smooths": joint}

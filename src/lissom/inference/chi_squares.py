@@ -10,6 +10,7 @@ from lissom.records import Array
 _STEP = 0.025
 _NODES = np.arange(0, 36, _STEP).reshape(6, -1)  # in stretches, of which most integrals need one
 _COSH, _SINH = np.cosh(_NODES), np.sinh(_NODES)
+_SHARES = np.where(_NODES, 1, 0.5)[..., None] * _STEP / np.pi  # of the trapezium rule
 _SECTIONS = np.arange(1, 90) / 90
 
 
@@ -29,51 +30,60 @@ def _log_one_plus(real: Array, imaginary: Array) -> tuple[Array, Array]:
 
 
 def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> float:
-    """P(Σ weights_j χ²₁ > statistic · χ²_k / k), for k = `scale_df`.
+    """P(Σ weights_j χ²₁ > statistic · χ²_k / k), for k = `scale_df`."""
+    weights = weights[weights > 1e-10 * (largest := weights.max(initial=0))]
+    if not math.isfinite(statistic):
+        return float(statistic < 0) if statistic == statistic else np.nan
+    if not len(weights):
+        return 1.0
+    weights, counts = weights / largest, np.ones(len(weights))
+    if len(weights) > 40:  # near weights are pooled
+        pool = np.rint(100 * weights).astype(int)
+        counts = np.bincount(pool)
+        weights, counts = np.bincount(pool, weights)[counts > 0], counts[counts > 0]
+        weights /= counts
+    statistics = np.array([statistic / largest])
+    return float(mixture_tails(statistics, weights[None], counts[None], scale_df)[0])
+
+
+def mixture_tails(statistics: Array, weights: Array, counts: Array, scale_df: float) -> Array:
+    """The same for n finite statistics at once, with weights (n, m), the largest about 1, on χ²
+    of `counts` (n, m) degrees of freedom.
 
     The moment generating function is inverted along a contour through its saddle point, so the
     result keeps its relative accuracy far into the tail.
     """
-    weights = weights[weights > 1e-10 * (largest := weights.max(initial=0))]
-    if not math.isfinite(statistic):
-        return float(statistic < 0) if statistic == statistic else np.nan
-    if not len(weights) or statistic <= 1e-12 * largest:
-        return 1.0
-    statistic, weights = statistic / largest, weights / largest
-    counts: Array = np.ones(len(weights))
-    if len(weights) > 6:  # near weights are pooled
-        near = np.round((100 if len(weights) > 40 else 1e9) * weights)
-        _, pool, counts = np.unique(near, return_inverse=True, return_counts=True)
-        weights = np.bincount(pool, weights) / counts
-    shift = statistic if np.isinf(scale_df) else 0.0
-    if not shift:
-        weights, counts = np.append(weights, -statistic / scale_df), np.append(counts, scale_df)
-    # The smaller tail is the one to integrate: its saddle point lies on that side of zero.
-    upper = counts @ weights < shift
-    if upper:
-        edge = (1 - 1e-13) / (2 * weights.max())
-    else:
-        edge = (1 - 1e-13) / (2 * weights.min()) if not shift else -(counts.sum() + 2) / shift
+    # From here on, arrays are (n, terms, points), with an axis of one where they do not vary.
+    shift = np.maximum(statistics, 1e-12)[:, None, None]
+    twice, halves = -2 * weights[:, :, None], counts[:, None] / 2
+    many = -halves @ twice
+    upper = many < shift  # the smaller tail is integrated, whose saddle point lies on that side
+    lower_edge = -(2 * halves.sum(axis=2, keepdims=True) + 2) / shift
+    if not math.isinf(scale_df):
+        lower_edge = (1e-13 - 1) * scale_df / 2 / shift
+        twice = np.concatenate([twice, 2 * shift / scale_df], axis=1)
+        halves = np.concatenate([halves, np.full_like(shift, scale_df / 2)], axis=2)
+        shift = 0 * shift
+    edge = np.where(upper, (1e-13 - 1) / twice.min(axis=1, keepdims=True), lower_edge)
     # The search is on the logit of the way to the edge, and spares the import of scipy.optimize.
-    logit, span, twice, means = -600.0, 640.0, -2 * weights[:, None], counts * weights
+    logit, span = np.full_like(edge, -600), 640.0
     for _ in range(3):
-        t = edge * expit(logit + span * _SECTIONS)
-        slopes = means @ (1 / (1 + twice * t)) - shift - 1 / t
+        t = edge / (1 + np.exp(-span * _SECTIONS - logit))
+        falls = halves @ (twice / (1 + twice * t)) + shift + 1 / t
         span /= 90
-        logit += span * np.count_nonzero(slopes * edge <= 0)
+        logit += span * (falls * edge >= 0).sum(axis=2, keepdims=True)
     centre = edge * expit(logit + span)
-    width = (2 * counts @ (weights / (1 - 2 * centre * weights)) ** 2 + centre**-2) ** -0.5
+    width = (halves @ (twice / (1 + centre * twice)) ** 2 + centre**-2) ** -0.5
     # A hyperbola that leans to the right, where exp(-t · statistic) dies away; but gently among
     # many terms, whose own factor grows there.
-    many = counts @ weights.clip(0)
-    lean = 0.4 / np.sqrt(max(many, 1)) if scale_df > many else 0.0
-    integral = 0.0
-    for cosh, sinh in zip(_COSH, _SINH, strict=True):
+    lean = 0.4 * (scale_df > many) / np.sqrt(np.maximum(many, 1))
+    integrals = np.zeros_like(edge)
+    for cosh, sinh, share in zip(_COSH, _SINH, _SHARES, strict=True):
         x, y = centre + width * lean * (cosh - 1), width * sinh
         sizes, angles = _log_one_plus(twice * x, twice * y)
-        exponent = counts @ sizes / -2 - x * shift + 1j * (counts @ angles / -2 - y * shift)
+        exponent = -(halves @ sizes + x * shift) - 1j * (halves @ angles + y * shift)
         values = np.exp(exponent) * width * (lean * sinh + 1j * cosh) / (x + 1j * y)
-        integral += values.imag.sum() - values[0].imag / 2 * (sinh[0] == 0)
-        if abs(values[-1]) <= 1e-15 * abs(integral):
+        integrals += values.imag @ share
+        if (abs(values[..., -1:]) <= 1e-15 * abs(integrals)).all():
             break
-    return min(max(float(integral) * _STEP / np.pi + (not upper), 0.0), 1.0)
+    return np.where(statistics > 1e-12, (integrals + ~upper).ravel().clip(0, 1), 1.0)

@@ -1,14 +1,16 @@
 """Tests that a smooth is zero: Wood (2013a) for curves, Wood (2013b) for fully penalised terms."""
 
-from dataclasses import dataclass
+import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lissom.fitting.solution import Solution
-from lissom.inference.chi_squares import chi_square_tail, mixture_tail
+from lissom.inference.chi_squares import chi_square_tail, mixture_tail, mixture_tails
 from lissom.linalg.arrow import BorderedInverse
-from lissom.linalg.dependence import independent_columns
+from lissom.linalg.dependence import ALIASED
 from lissom.linalg.factorisation import covariance_factor
 from lissom.linalg.penalty_matrix import PenaltyStack
 from lissom.linalg.sandwich import Sandwich
@@ -17,8 +19,7 @@ from lissom.records import Array
 _PROBES = 40
 
 
-@dataclass(frozen=True)
-class SmoothTest:
+class SmoothTest(NamedTuple):
     """`statistic` is chi-squared or, with an estimated scale, that over `reference_df`."""
 
     reference_df: float
@@ -35,44 +36,57 @@ def alternative_edf(solution: Solution, places: list[slice]) -> Array:
     return sizes - solution.inverse.pair_traces(own)[:-1, -1]
 
 
-def _root(matrix: Array) -> Array:
-    """R with R'R the matrix, which may be singular and badly scaled."""
-    lengths = np.sqrt(np.abs(matrix.diagonal())).clip(1e-150)
-    values, vectors = np.linalg.eigh(matrix / lengths / lengths[:, None])
-    return np.sqrt(values.clip(0))[:, None] * vectors.T * lengths
+def _balanced(gram: Array) -> tuple[Array, Array]:
+    """The cross products of the columns at unit length, which may be singular; and the lengths."""
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    return gram / lengths / lengths[:, None], lengths
 
 
-def _fractional_rank(scores: Array, rank: float, scale_df: float) -> tuple[float, float]:
-    """The statistic of Wood (2013a, section 2.2) from standardised components, and its p-value."""
-    whole = int(rank + 1e-7)
-    part = rank - whole
-    if whole < 1 or part < 1e-7 or whole >= len(scores):
-        count = min(max(whole, 1), len(scores))
-        statistic = float(scores[:count] @ scores[:count])
-        return statistic, chi_square_tail(statistic, count, scale_df)
-    last, extra = scores[whole - 1], scores[whole]
-    plain = scores[:whole] @ scores[:whole] + part * extra**2
-    cross = 2 * np.sqrt(part * (1 - part) / 2) * last * extra
-    larger = (part + 1 + np.sqrt(1 - part**2)) / 2
-    weights = np.append(np.ones(whole - 1), [larger, part + 1 - larger])
-    # The sign of an eigenvector is arbitrary, so both signs of the cross term are averaged.
-    tails = [mixture_tail(plain + sign * cross, weights, scale_df) for sign in (1, -1)]
-    return float(plain), sum(tails) / 2
+def _rank(gram: Array) -> int:
+    return int(np.count_nonzero(np.linalg.eigvalsh(_balanced(gram)[0]) > ALIASED))
 
 
-def _curve_test(solution: Solution, place: slice, rank: float, scale_df: float) -> SmoothTest:
-    root = _root(solution.information[place, place])
-    values, vectors = np.linalg.eigh(root @ solution.inverse.corner[place, place] @ root.T)
-    kept = np.flatnonzero(values > 1e-14 * values[-1])[::-1]
-    if not len(kept):
-        return SmoothTest(0.0, np.nan, np.nan)
-    scores = (root @ solution.beta[place]) @ vectors[:, kept] / np.sqrt(values[kept])
-    rank = float(min(max(rank, 1), len(kept)))
-    return SmoothTest(rank, *_fractional_rank(scores / _deviation(solution), rank, scale_df))
+def _scores(solution: Solution, place: slice) -> Array:
+    """The standardised principal components of a term's fitted values, the most variable first."""
+    unit, lengths = _balanced(solution.information[place, place])
+    factor, pivots, rank, _ = lapack.dpstrf(unit)
+    if not rank:
+        return np.zeros(0)
+    root = np.triu(factor[:rank]).take(pivots.argsort(), axis=1) * lengths
+    values, vectors, _ = lapack.dsyevd(root @ solution.inverse.corner[place, place] @ root.T)
+    kept = values > 1e-14 * values[-1]
+    scores = (root @ solution.beta[place] @ vectors)[kept] / np.sqrt(values[kept])
+    return scores[::-1] / _deviation(solution)
+
+
+def _curve_tests(solution: Solution, places: list[slice], scale_df: float) -> list[SmoothTest]:
+    """The statistic of Wood (2013a, section 2.2), whose rank need not be whole."""
+    tests, fractional, mixtures = [], [], []
+    for place, rank in zip(places, alternative_edf(solution, places).tolist(), strict=True):
+        scores = _scores(solution, place)
+        rank = float(min(max(1, rank), len(scores)))
+        whole = int(rank + 1e-7)
+        statistic, part = float(scores[:whole] @ scores[:whole]) if whole else np.nan, rank - whole
+        if part >= 1e-7 and math.isfinite(statistic):
+            last, extra = scores[whole - 1 : whole + 1].tolist()
+            statistic += part * extra * extra
+            cross = math.sqrt(2 * part * (1 - part)) * last * extra
+            larger = (part + 1 + math.sqrt(1 - part**2)) / 2
+            # The sign of an eigenvector is arbitrary, so both signs of the cross term are averaged.
+            rest = 1, larger, part + 1 - larger, whole - 1, 1, 1
+            mixtures += [(statistic + cross, *rest), (statistic - cross, *rest)]
+            fractional.append(len(tests))
+        tests.append(SmoothTest(rank, statistic, chi_square_tail(statistic, whole or 1, scale_df)))
+    if fractional:
+        table = np.array(mixtures)
+        tails = mixture_tails(table[:, 0], table[:, 1:4], table[:, 4:], scale_df)
+        for j, both in zip(fractional, (tails[::2] + tails[1::2]).tolist(), strict=True):
+            tests[j] = tests[j]._replace(p_value=both / 2)
+    return tests
 
 
 def _deviation(solution: Solution) -> float:
-    return float(np.sqrt(np.maximum(solution.scale, 1e-250)))
+    return math.sqrt(max(solution.scale, 1e-250))
 
 
 def _variance_test(solution: Solution, place: slice, fixed: Array, scale_df: float) -> SmoothTest:
@@ -92,8 +106,10 @@ def _variance_test(solution: Solution, place: slice, fixed: Array, scale_df: flo
         others[place] = False
         pulled = solution.inverse.times(directions) * others[:, None]
         weights = np.linalg.eigvalsh(np.diag(1 - kept) - pulled.T @ (solution.penalty @ pulled))
-        both = np.r_[np.flatnonzero(~solution.penalised), place]
-        rank = independent_columns(solution.information[np.ix_(both, both)])[-len(root) :].sum()
+        flat = np.flatnonzero(~solution.penalised)
+        both = np.append(flat, np.arange(place.start, place.stop))
+        gram = solution.information[both][:, both]
+        rank = _rank(gram) - _rank(gram[: len(flat), : len(flat)])
     else:
         statistic, weights = _grouped_test(solution, place)
         rank = np.count_nonzero(weights > 1e-6 * weights.max())
@@ -173,12 +189,12 @@ def smooth_tests(
     fixed = np.ones(len(solution.beta), dtype=bool)
     for place in random:
         fixed[place] = False
-    tests = []
-    for place, rank in zip(places, alternative_edf(solution, places), strict=True):
-        if solution.penalised[place].all() and not isinstance(solution.inverse, Sandwich):
-            test = _variance_test(solution, place, fixed, scale_df)
-        else:
-            test = _curve_test(solution, place, rank, scale_df)
-        divisor = test.reference_df if has_scale and test.reference_df else 1
-        tests.append(SmoothTest(test.reference_df, test.statistic / divisor, test.p_value))
+    is_posterior = not isinstance(solution.inverse, Sandwich)
+    curves = [place for place in places if not (is_posterior and solution.penalised[place].all())]
+    of_curves, tests = iter(_curve_tests(solution, curves, scale_df) if curves else ()), []
+    for place in places:
+        rank, statistic, p_value = (
+            next(of_curves) if place in curves else _variance_test(solution, place, fixed, scale_df)
+        )
+        tests.append(SmoothTest(rank, statistic / (rank if has_scale and rank else 1), p_value))
     return tests

@@ -1,9 +1,9 @@
 """What the choice of smoothing parameters adds to the covariance (Wood, Pya and Säfken 2016, 4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import rq
+from scipy.linalg import lapack, rq
 from scipy.special import softmax
 
 from lissom.fitting.solution import Solution
@@ -11,7 +11,7 @@ from lissom.inference.smooth_tests import alternative_edf
 from lissom.linalg.factorisation import covariance_factor
 from lissom.linalg.penalty_matrix import PenaltyStack
 from lissom.linalg.sandwich import Sandwich
-from lissom.parallel import row_slices
+from lissom.parallel import blas_for, row_slices
 from lissom.records import Array
 from lissom.terms.model import Model
 
@@ -19,6 +19,7 @@ from lissom.terms.model import Model
 _PRIOR_PRECISION = 0.1
 _LOG_MULTIPLES = np.linspace(-32, 10, 421)
 _SWEPT_COLUMNS = 20
+_HALVES = np.triu(1 - np.eye(_SWEPT_COLUMNS) / 2)
 # The prior for bands, set by `benchmarks/coverage.py`. A faint wiggle moves slopes more than
 # values, and would hide a plain trend from them unless it were less likely.
 _FEW_EDF, _DECAY, _DECAY_FOR_SLOPES = 3.0, 0.6, 1.25
@@ -42,9 +43,23 @@ def _triangular_root(model: Model, corner: Array) -> Array:
 
     The correction depends a little on the choice of root, and this one is mgcv's.
     """
-    root = covariance_factor(corner)
-    in_coef = model.to_coef(np.vstack([root, np.zeros((model.size - len(root), root.shape[1]))]))
-    return root @ rq(in_coef[in_coef.any(axis=1)], mode="economic", check_finite=False)[1].T
+    # Any upper triangular root is that one, but for a rotation within each term.
+    aliased = corner.diagonal() == 0
+    lower, failed = lapack.dpotrf((corner + np.diag(aliased))[::-1, ::-1], lower=True)
+    root = np.ascontiguousarray(lower[::-1, ::-1])
+    root[aliased] = 0
+    if failed:
+        factor = covariance_factor(corner)
+        root = rq(np.pad(factor, [(0, 0), (len(factor) - factor.shape[1], 0)]), mode="r")
+    for placed in model.placed:
+        term, own = placed.term, placed.beta
+        if term.natural is None or term.width == 1 or placed.grouped or placed.whitened:
+            continue
+        for first in range(own.start, own.stop, term.width):
+            columns = root[: first + term.width, first : first + term.width]
+            reflectors, scales, *_ = lapack.dgerqf(term.natural @ columns[first:])
+            columns[:] = columns @ lapack.dorgrq(reflectors, scales)[0].T
+    return root
 
 
 def _pulls(solution: Solution) -> Array:
@@ -60,9 +75,10 @@ def _as_diagonals(slopes: PenaltyStack, root: Array) -> tuple[Array, Array]:
     used = slopes.diagonals.any(axis=0)
     rows, weights = [root[used]], [slopes.diagonals[:, used]]
     for j, patch in slopes.patches:
-        values, vectors = np.linalg.eigh(patch.dense())
-        rows.append(vectors.T @ root[patch.place])
-        weights.append(np.outer(np.arange(len(slopes)) == j, values))
+        values, vectors = np.linalg.eigh(replace(patch, copies=1).dense())
+        copies = root[patch.place].reshape(patch.copies, len(values), -1)
+        rows.append((vectors.T @ copies).reshape(-1, root.shape[1]))
+        weights.append(np.outer(np.arange(len(slopes)) == j, np.tile(values, patch.copies)))
     return np.vstack(rows), np.hstack(weights)
 
 
@@ -72,32 +88,41 @@ def _squared_triangles(rows: Array, weights: Array) -> Array:
     Entry (a, b) is a sum over the columns from the later of the two on. One sweep from the last
     column carries those sums for all j together, so the cost does not grow with their number.
     """
-    coupling, pulled = weights.T @ weights, np.empty_like(rows)
+    coupling, upper = weights.T @ weights, np.zeros((rows.shape[1],) * 2)
     later = np.zeros_like(coupling)
     for own in row_slices(rows.shape[1], _SWEPT_COLUMNS)[::-1]:
-        block = rows[:, own]
-        pairs, halves = block[:, :, None] * block[:, None], np.triu(1 - np.eye(block.shape[1]) / 2)
-        mixed = weights.T @ (weights @ pairs.reshape(len(rows), halves.size) * halves.ravel())
-        pulled[:, own] = later @ block + np.einsum("rbc,rc->rb", mixed.reshape(pairs.shape), block)
-        later += coupling * (block @ block.T)
-    upper = np.triu(rows.T @ pulled)
-    return upper + np.triu(upper, 1).T - np.diag(np.square(weights @ rows**2).sum(axis=0) / 4)
+        # A is nearly triangular, so ever fewer of its rows count.
+        count = np.flatnonzero(rows[:, : own.stop].any(axis=1)).max(initial=-1) + 1
+        block, size = rows[:count, own], own.stop - own.start
+        pairs = np.einsum("rb,rc->rbc", block, block).reshape(count, size * size)
+        mixed = weights[:, :count].T @ (weights[:, :count] @ pairs * _HALVES[:size, :size].ravel())
+        later = later[:count, :count]
+        pulled = later @ block + (mixed.reshape(count, size, size) @ block[:, :, None])[:, :, 0]
+        upper[: own.stop, own] = rows[:count, : own.stop].T @ pulled
+        upper[own, own] *= _HALVES[:size, :size]
+        later += coupling[:count, :count] * (block @ block.T)
+    return upper + upper.T - np.diag(np.square(weights @ rows**2).sum(axis=0) / 4)
+
+
+def _is_corrected(solution: Solution) -> bool:
+    return solution.method.endswith("ML") and bool(solution.chosen.any())
+
+
+def _moves_of_root(model: Model, solution: Solution) -> Array:
+    """Σ Vρ_jk F_j F_k', as the root F of V moves with ρ."""
+    if not (corner := solution.inverse.corner).any():
+        return np.zeros_like(corner)
+    root = _triangular_root(model, corner)
+    rows, weights = _as_diagonals(solution.total_penalty.slopes.within(slice(len(root))), root)
+    spread = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION)
+    return root @ _squared_triangles(rows, spread.T @ weights) @ root.T * solution.scale
 
 
 def correction(model: Model, solution: Solution) -> Correction:
-    """J Vρ J', as β moves with ρ = log λ, and Σ Vρ_jk F_j F_k', as the root F of V does."""
-    inverse, size = solution.inverse, len(solution.inverse.corner)
-    slopes = solution.total_penalty.slopes
-    if not solution.method.endswith("ML") or not len(slopes):
-        return Correction(np.zeros((len(solution.beta), 0)), np.zeros((size, size)))
-    factor = inverse.times(_pulls(solution))
-    if not inverse.corner.any():
-        return Correction(factor, np.zeros((size, size)))
-    root = _triangular_root(model, inverse.corner)
-    rows, weights = _as_diagonals(slopes.within(slice(size)), root)
-    spread = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION)
-    middle = _squared_triangles(rows, spread.T @ weights)
-    return Correction(factor, root @ middle @ root.T * solution.scale)
+    """J Vρ J', as β moves with ρ = log λ, and what the root of V adds as it moves."""
+    if not _is_corrected(solution):
+        return Correction(np.zeros((len(solution.beta), 0)), np.zeros_like(solution.information))
+    return Correction(solution.inverse.times(_pulls(solution)), _moves_of_root(model, solution))
 
 
 def _averaged_over(solution: Solution, part: Array, decay: float) -> Array:
@@ -158,17 +183,21 @@ def _gained_by_groups(solution: Solution) -> float:
     return float(np.square(moved).sum(axis=0) @ solution.edf[size:])
 
 
-def corrected_edf(solution: Solution, added: Correction, outside: float = 0.0) -> float:
+def corrected_edf(model: Model, solution: Solution, outside: float = 0.0) -> float:
     """tr(V' H) / φ for the corrected covariance V', kept below tr(2F - FF). The AIC uses it.
 
     `outside` is the part of that ceiling that no coefficient carries.
     """
     edf = float(solution.edf.sum())
-    if not added.factor.size or not solution.scale > 0:
+    if not _is_corrected(solution) or not solution.scale > 0:
         return edf
-    # With J = -VB, the product HJ is -B - SJ, so no row of a grouped term is needed.
-    moved = np.vdot(added.factor, _pulls(solution) - solution.penalty @ added.factor)
-    gained = (moved + np.vdot(added.corner, solution.information)) / solution.scale
-    gained += _gained_by_groups(solution)
-    ceiling = alternative_edf(solution, [slice(0, len(solution.beta))])[0] + outside
-    return float(np.clip(edf + gained, edf, max(ceiling, edf)))
+    with blas_for(len(solution.information)):
+        room = alternative_edf(solution, [slice(0, len(solution.beta))])[0] + outside - edf
+        # With J = -VB, the product HJ is -B - SJ, so no row of a grouped term is needed.
+        moves = solution.inverse.times(pulls := _pulls(solution))
+        gained = np.vdot(moves, pulls - solution.penalty @ moves) / solution.scale
+        gained += _gained_by_groups(solution)
+        if gained < room:  # the rest is never negative, and costs far more
+            moved = _moves_of_root(model, solution)
+            gained += np.vdot(moved, solution.information) / solution.scale
+    return edf + float(max(min(gained, room), 0))

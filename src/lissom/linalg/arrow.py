@@ -245,7 +245,7 @@ class BorderedInverse(DenseInverse):
         return len(self.corner) + len(self.coupling)
 
     def times(self, v: Array) -> Array:
-        head, tail = np.split(v, [len(self.corner)])
+        head, tail = v[: len(self.corner)], v[len(self.corner) :]
         top = self.corner @ (head - _transposed_times(self.coupling, tail))
         return np.concatenate([top, self.tail.times(tail) - _times(self.coupling, top)])
 

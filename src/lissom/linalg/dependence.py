@@ -8,7 +8,7 @@ from scipy.linalg import lapack, qr_delete
 from lissom.records import Array
 
 # A share of a column's squared length. Rounding in X'WX is about 1e-14 of it.
-_ALIASED = 1e-12
+ALIASED = 1e-12
 _WORST_CONDITION = 1e4
 
 
@@ -27,11 +27,11 @@ def independent_columns(gram: Array) -> Array:
         count = failed - 1 if failed else len(order)
         inverse = np.zeros_like(unit)
         inverse[:count, :count] = lapack.dtrtri(factor[:count, :count])[0]
-        huge = np.flatnonzero(np.square(inverse).sum(axis=0) * _ALIASED > 1)
+        huge = np.flatnonzero(np.square(inverse).sum(axis=0) * ALIASED > 1)
         for j in range(huge[0] if len(huge) else count, len(order)):
             shared = unit[j, :j] @ inverse[:j, :j]
             combination, left = np.append(-inverse[:j, :j] @ shared, 1), 1 - shared @ shared
-            if left > _ALIASED * (combination @ combination):
+            if left > ALIASED * (combination @ combination):
                 inverse[: j + 1, j] = combination / np.sqrt(left)
                 continue
             culprit = np.flatnonzero(np.abs(combination) > 1e-3 * np.abs(combination).max())[-1]

@@ -34,19 +34,23 @@ class CorrelatedPenalty(Penalty):
     def multipliers(self) -> Array:
         return np.arange(self.n_parameters) < self.width
 
+    def root(self, values: Array) -> Array:
+        """diag(√λ) L"""
+        lower = np.eye(self.width)
+        lower[np.tri(self.width, k=-1, dtype=bool)] = np.log(values[self.width :])
+        return np.sqrt(values[: self.width, None]) * lower
+
     def at(self, values: Array) -> PenaltyValue:
         width, identity, nothing = self.width, np.eye(self.width), np.zeros(self.width)
-        sp, lower, below = values[:width], np.eye(width), np.tril_indices(width, -1)
-        lower[below] = np.log(values[width:])
-        root = np.sqrt(sp)[:, None] * lower
-        entries = list(enumerate(zip(*below, strict=True), width))
+        sp, root = values[:width], self.root(values)
+        entries = list(enumerate(((a, b) for a in range(width) for b in range(a)), width))
 
         def both_ways(left: Array, right: Array) -> Patch:
             return Patch(np.outer(left, right) + np.outer(right, left))
 
         slopes = [Patch(np.outer(row, row), row[None]) for row in root]
-        slopes += [both_ways(sp[a] * lower[a], identity[b]) for _, (a, b) in entries]
-        bends = {(int(a), j): slopes[j] for j, (a, _) in entries}
+        slopes += [both_ways(root[a, a] * root[a], identity[b]) for _, (a, b) in entries]
+        bends = {(a, j): slopes[j] for j, (a, _) in entries}
         for j, (a, b) in entries:
             for k, (row, c) in entries[j - width :]:
                 if row == a:

@@ -20,11 +20,7 @@ _MOST_COEFFICIENTS = 100  # printed, where a table of joint tests stands for the
 
 
 def format_value(value: Any, column: str = "") -> str:
-    if isinstance(value, bool | np.bool_ | str) or value is None:
-        return str(value)
-    if isinstance(value, int | np.integer):
-        return f"{value:,}"
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         value = float(value)
         if math.isnan(value):
             return "NA"
@@ -33,6 +29,10 @@ def format_value(value: Any, column: str = "") -> str:
         if column in _TWO_DECIMALS and abs(value) < 1e12:
             return f"{value:.2f}"
         return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
+    if isinstance(value, (str, bool, np.bool_)) or value is None:
+        return str(value)
+    if isinstance(value, (int, np.integer)):
+        return f"{value:,}"
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, Mapping):

@@ -14,7 +14,7 @@ from lissom.design.rows import Rows
 from lissom.errors import DataError, require_choice
 from lissom.fitting.fitter import optimise
 from lissom.fitting.solution import conclude
-from lissom.inference.sp_uncertainty import corrected_edf, correction
+from lissom.inference.sp_uncertainty import corrected_edf
 from lissom.linalg.dependence import independent_columns
 from lissom.records import Array
 from lissom.selection.candidates import Candidates
@@ -110,11 +110,7 @@ class Refits(Scorer):
             eta += 0 if test.offsets is None else test.offsets
             held_out = held_out_error(family, test, eta, solution.theta, solution.scale)
         misfit = -2 * solution.log_likelihood if family.has_likelihood else solution.deviance
-        count = (
-            corrected_edf(solution, correction(built.model, solution))
-            + family.has_scale
-            + family.n_parameters
-        )
+        count = corrected_edf(built.model, solution) + family.has_scale + family.n_parameters
         return Scored(misfit, float(solution.edf.sum()), count, held_out)
 
 

@@ -47,11 +47,10 @@ def relative_covariance(term: Term, sp: Array) -> Array:
     assert term.penalty
     if isinstance(term.penalty, AutoregressivePenalty):
         return np.eye(1) / sp[0]
-    matrix = term.penalty.at(sp).matrix
     if isinstance(term.penalty, CorrelatedPenalty):  # its root keeps a correlation of one accurate
-        inverse = np.linalg.inv(matrix.patches[0].root)  # type: ignore[arg-type]
+        inverse = np.linalg.inv(term.penalty.root(sp))
         return inverse @ inverse.T
-    return np.linalg.inv(matrix.dense())
+    return np.linalg.inv(term.penalty.at(sp).matrix.dense())
 
 
 def criterion_scale(fit: FittedModel) -> tuple[float, Array, float]:

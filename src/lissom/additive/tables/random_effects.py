@@ -1,6 +1,7 @@
 """The tables of variance components and of each level's effects."""
 
-from itertools import product
+from collections.abc import Sequence
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def _components(term: Term, sp: Array) -> dict[str, float]:
     deviations = np.sqrt(covariance.diagonal())
     found = dict(zip(names, np.log(deviations), strict=True))
     correlations = (covariance / deviations / deviations[:, None]).clip(1e-15 - 1, 1 - 1e-15)
-    for a, b in zip(*np.triu_indices(term.width, 1), strict=True):
+    for a, b in combinations(range(term.width), 2):
         found[f"cor({term.names[a]}, {term.names[b]})"] = np.arctanh(correlations[a, b])
     if isinstance(term.penalty, AutoregressivePenalty):
         found[f"cor(lag {term.penalty.unit:g})"] = np.arctanh(term.penalty.correlation(sp[1]))
@@ -71,8 +72,10 @@ def _process_rows(
 
 
 @np.errstate(divide="ignore", over="ignore", invalid="ignore")
-def variance_components(fit: FittedModel, level: float = 0.95) -> dict[str, Any]:
-    """Intervals are Wald's on the log and atanh scales, from the criterion's Hessian."""
+def variance_components(
+    fit: FittedModel, labels: Sequence[str], level: float = 0.95
+) -> dict[str, Any]:
+    """Of these terms and the residuals. Intervals are Wald's on the log and atanh scales."""
     critical = critical_value(level)
     solution, (scale, scale_slopes, scale_variance) = fit.solution, criterion_scale(fit)
     values, vectors = np.linalg.eigh(solution.sp_hessian)
@@ -92,7 +95,7 @@ def variance_components(fit: FittedModel, level: float = 0.95) -> dict[str, Any]
             found = np.array([0, 0, np.inf] if is_deviation else [np.nan, -1, 1])
         rows.append((label, name, found))
 
-    for label in fit.terms:
+    for label in labels:
         part = fit.model.parts[label]
         term, numbers = part.placed.term, sp_places(fit, part)
         if not term.penalty or not 0 < len(numbers) == term.penalty.n_parameters:
