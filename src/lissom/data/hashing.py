@@ -1,56 +1,58 @@
 """Hashes of numbers, by which rows can be chosen at random and yet in any order alike."""
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Collection, Iterable
+from functools import lru_cache, reduce
 
 import numpy as np
 
+from lissom.compiled.mixing import ODD, joined, mixed
 from lissom.data.columns import Column
 from lissom.records import Array
-
-_ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64)
 
 
 def hashed(values: Array) -> Array:
     """Different doubles get different hashes."""
-    hashes = values.view(np.uint64) * _ODD[0]
-    hashes ^= hashes >> np.uint64(32)
-    hashes *= _ODD[1]
-    return hashes
-
-
-@lru_cache(maxsize=8)
-def hashed_levels(levels: tuple[str, ...]) -> Array:
-    """A hash of each level's text, and a last one for a missing value."""
-    import pandas as pd
-
-    hashes = pd.util.hash_array(np.array(levels, dtype=object), categorize=False)
-    return np.append(hashes, _ODD[2])
-
-
-def checksum(columns: Iterable[Column]) -> int:
-    """A sum over the rows, which changes with any value but not with the order of the rows."""
-    total = None
-    for column in columns:
-        if column.kind == "factor":
-            bits = hashed_levels(column.levels)[column.values]
-        else:
-            bits = column.values.view(np.uint64)
-        for each in np.atleast_2d(bits.T):
-            if total is None:
-                total = each.copy()
-            else:
-                total ^= each
-            total ^= total >> np.uint64(29)
-            total *= _ODD[1]
-    return 0 if total is None else int(total.sum())
+    return mixed(values.view(np.uint64))
 
 
 def joint_hashes(columns: Iterable[Array]) -> Array:
     """Each row's hash, from those of its values. The first column is overwritten."""
-    remaining = iter(columns)
-    total = next(remaining)
-    for hashes in remaining:
-        total *= _ODD[2]
-        total += hashes
-    return total
+    return reduce(joined, columns)
+
+
+@lru_cache(maxsize=8)
+def _hashed_levels(levels: tuple[str, ...]) -> Array:
+    """A hash of each level's text, and a last one for a missing value."""
+    import pandas as pd
+
+    hashes = pd.util.hash_array(np.array(levels, dtype=object), categorize=False)
+    return np.append(hashes, ODD[2])
+
+
+def vectors(values: Array) -> list[Array]:
+    """A vector, or each column of a matrix, in the one form that kernels are compiled for."""
+    each = [np.ascontiguousarray(vector) for vector in np.atleast_2d(values.T)]
+    for vector in each:
+        vector.flags.writeable = False
+    return each
+
+
+def row_hashes(columns: Collection[Column]) -> Array:
+    """A hash of each row of a part of large data."""
+    from lissom.compiled.sketching import join_levels, join_numbers
+
+    hashes = np.zeros(len(next(iter(columns))), dtype=np.uint64)
+    for column in columns:
+        for values in vectors(column.values):
+            if column.kind == "factor":
+                join_levels(hashes, values, _hashed_levels(column.levels))
+            else:
+                join_numbers(hashes, values)
+    return hashes
+
+
+def checksum(columns: Collection[Column]) -> int:
+    """A sum over the rows, which changes with any value but not with the order of the rows."""
+    from lissom.compiled.sketching import mixed_sum
+
+    return int(mixed_sum(row_hashes(columns)))

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from lissom.additive.frame.model_frame import ModelFrame, model_frame
 from lissom.additive.frame.row_filter import NO_WEIGHT, RowFilter
+from lissom.additive.large.distinct import Values
 from lissom.additive.large.header import Header
 from lissom.additive.large.partitions import Partitions
-from lissom.additive.large.sketch import Wanted, sketch_of
+from lissom.additive.large.sample import Wanted
+from lissom.additive.large.sketch import sketch_of
 from lissom.additive.large.source import RowReader, StreamedRows
 from lissom.additive.large.statistics import learn, require_exact_settings
 from lissom.additive.settings import Settings
@@ -15,6 +17,7 @@ from lissom.errors import DataError
 from lissom.families import resolve_family
 from lissom.formula.learning import FIXERS
 from lissom.formula.syntax import Call, Name, quote_name
+from lissom.parallel import map_threads
 from lissom.terms.fields import region_keys
 from lissom.terms.response import LeftSide, response_nodes
 from lissom.terms.specification import Specification
@@ -75,7 +78,8 @@ def streamed_frame(
         frame.specification.offsets,
     )
     source = StreamedRows(partitions, reader, sketch.n_active, frame.fitted_rows)
-    distinct = {key: (values, sketch.ranks(key)) for key, values in sketch.distinct.items()}
+    ranked = map_threads(Values.ranked, sketch.distinct.values())
+    distinct = dict(zip(sketch.distinct, ranked, strict=True))
     training = replace(frame.training, table=Table(Header(partitions))).with_distinct(distinct)
     return replace(
         frame,

@@ -49,7 +49,7 @@ class Piece:
         return self.given_to(lambda _: function(self.table))
 
     def checksum(self) -> int:
-        return self.read(lambda table: checksum(map(table.column, sorted(table.names))))
+        return self.read(lambda table: checksum([*map(table.column, sorted(table.names))]))
 
 
 def _summary_and_checksum(

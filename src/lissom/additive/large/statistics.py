@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from lissom.additive.frame.row_filter import RowFilter
 from lissom.additive.large.partitions import Partitions, Piece
-from lissom.additive.large.sketch import Wanted, sketch_of
+from lissom.additive.large.sample import Wanted
+from lissom.additive.large.sketch import sketch_of
 from lissom.data.table import Table
 from lissom.errors import DataError
 from lissom.formula.expressions import NAMED_CONSTANTS, as_node, column_names
@@ -113,7 +114,7 @@ class _Learner:
             self.partitions, row_filter, Wanted(as_levels=[x.text] if as_levels else [])
         )
         _require_values(sketch.n_active, x)
-        return Table(sketch.rows)
+        return Table(sketch.rows.columns)
 
 
 def _has_settings(call: Call) -> bool:

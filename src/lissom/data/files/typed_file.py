@@ -14,6 +14,8 @@ from lissom.data.files.layout import find_column
 from lissom.data.stacking import in_slices
 
 _CELLS_DECODED = 2**22  # at once: the levels of text are sorted each time
+# Otherwise Arrow reads a row group's columns whole, however long they are.
+_BY_PAGE = {"pre_buffer": False, "buffer_size": 2**16}
 
 
 class TypedFile:
@@ -50,7 +52,7 @@ class TypedFile:
         with reading(self.label, OSError, pa.ArrowException):
             if self._is_parquet:
                 texts = [name for name in stored if encoded and fields[name].type in TEXT_TYPES]
-                file = pq.ParquetFile(self._path, read_dictionary=texts, pre_buffer=False)
+                file = pq.ParquetFile(self._path, read_dictionary=texts, **_BY_PAGE)
                 batches = file.iter_batches(rows, columns=stored, use_threads=False)
             else:
                 batches = self._rows.to_batches(columns=stored, batch_size=rows, use_threads=False)
@@ -60,7 +62,10 @@ class TypedFile:
                 yield batch
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[dict[str, Column]]:
-        for batch in self.records(names, max(rows, _CELLS_DECODED // len(names)), encoded=True):
+        types = [self.field(name).type for name in names]
+        has_levels = any(each in TEXT_TYPES or pa.types.is_dictionary(each) for each in types)
+        decoded = rows * max(has_levels * _CELLS_DECODED // (len(names) * rows), 1)
+        for batch in self.records(names, decoded, encoded=True):
             yield from in_slices({name: self.column(batch, name) for name in names}, rows)
 
     def column(self, batch: Any, name: str) -> Column:
