@@ -124,3 +124,22 @@ def test_a_few_points_among_many_rows_get_one_answer_every_time(shape, points):
     direct = np.exp(naive.log_density(x, np.append(points, fit.bandwidth), fit.bandwidth))
     assert_allclose(first, direct[:-1], rtol=0, atol=1e-7 * direct.max())
     assert np.array_equal(first, fit.pdf(points))
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize("n_points", [127, 128, 1000])
+@pytest.mark.parametrize("half_width", [-5, 40, 75, 300])
+def test_an_even_grid_keeps_its_digits_far_into_the_tails(sample, n_points, half_width):
+    random = np.random.default_rng(2)
+    x, weights = SAMPLES[sample](random, (60, 1)), random.exponential(size=60)
+    fit = lissom.kde(x, weights=weights)
+    points = np.median(x) + fit.bandwidth * np.linspace(-half_width, half_width, n_points)
+    logs = naive.log_density(x, points[:, None], fit.bandwidth, weights, "gaussian")
+    assert_allclose(fit.logpdf(points), logs, rtol=1e-9, atol=1e-9)
+
+
+def test_editing_the_header_of_one_grid_changes_no_other():
+    fit = lissom.kde(np.arange(20.0))
+    header = fit.grid().columns
+    header.name = "edited"
+    assert fit.grid().columns.name is None

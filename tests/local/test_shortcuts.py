@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import lissom
-from lissom.local.direct import fit_directly
+from lissom.local.direct import _by_orthogonal_terms, fit_directly
+from lissom.local.problem import LocalProblem
+from lissom.neighbors.kernels import KERNELS
+from lissom.neighbors.neighborhood import Neighborhood, nearest_sites
+from lissom.neighbors.sites import Sites
 
 LAYOUTS = ["heavy tails", "sorted", "huge offset", "narrow peak"]
 
@@ -39,3 +44,45 @@ def test_loess_keeps_its_bound_on_each_side_of_a_threshold(layout, n, n_columns,
         assert errors.max() < 1e-3 * np.ptp(fit.fitted)
     else:  # in standard errors: the variance of a fit is over half its influence
         assert (errors / (0.1 * np.sqrt(influence / 2))).max() < 1e-4
+
+
+def awkward(name, n, n_columns):
+    normal = np.random.default_rng(n).normal(size=(n, n_columns))
+    return {
+        "heavy tails": np.sinh(3 * normal),
+        "grid": 0.1 * np.indices((n,) if n_columns == 1 else (10, n // 10)).reshape(-1, n).T,
+        "bursts": 1e-7 * normal + np.arange(n)[:, None] % 3,
+        "timestamps": 1.7e9 + normal,
+        "rounding errors": 1 + 2e-16 * np.arange(n)[:, None] + (normal > 0),
+        "tiny": 1e-55 * normal,
+    }[name]
+
+
+@pytest.mark.parametrize(
+    "name", ["heavy tails", "grid", "bursts", "timestamps", "rounding errors", "tiny"]
+)
+@pytest.mark.parametrize(("n_columns", "degree"), [(1, 1), (1, 3), (2, 2)])
+@pytest.mark.parametrize("k", [3, 5, 30, 100])
+def test_small_fits_equal_orthogonal_terms_on_sorted_neighbours(name, n_columns, degree, k):
+    x, random = awkward(name, 100, n_columns), np.random.default_rng(0)
+    sites, rule = Sites.of(x), Neighborhood(KERNELS["tricube"], k)
+    loads = random.uniform(0.5, 2, (2, len(sites)))
+    problem = LocalProblem(sites, rule, degree, loads)
+    points = np.r_[sites.x, (sites.x[1:] + sites.x[:-1]) / 2]
+    table = fit_directly(problem, points)
+    for some, index, distance in rule.search(sites, points):
+        kernel = rule.weights(points[some], distance, sites.counts[index])
+        shares, influence = _by_orthogonal_terms(
+            problem, points[some], index, kernel, kernel * loads[0, index]
+        )
+        gaps = np.abs(table[0, some] - (shares * loads[1, index]).sum(axis=1))
+        assert (gaps < 1e-7 * np.abs(shares).sum(axis=1)).all()
+        assert_allclose(table[1, some], influence, rtol=1e-7)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-15, 1e-13, 1e-3])
+def test_neighbours_are_in_order_however_nearly_they_tie(gap):
+    angles = np.arange(100.0)
+    x = np.c_[np.cos(angles), np.sin(angles)] * (1 - gap * angles[:, None])
+    _, distance = nearest_sites(Sites.distinct(x), np.zeros((1, 2)), 10)
+    assert_array_equal(distance[0], np.sort(np.sqrt(np.square(x).sum(axis=1)))[:10])

@@ -89,7 +89,7 @@ class Column:
                 else self.values < 0
             )
         finite = ~np.isnan(self.values) if self.unbounded else np.isfinite(self.values)
-        if finite.all():
+        if np.count_nonzero(finite) == finite.size:
             return None
         if (infinite := np.unique(np.nonzero(~(finite | np.isnan(self.values)))[0])).size:
             raise DataError(

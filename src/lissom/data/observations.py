@@ -73,7 +73,8 @@ class Covariates:
         table = Table(new)
         columns = self.columns(table)
         for column, kind in zip(columns, self.kinds, strict=True):
-            column.require_kind(kind)
+            if not column.kind == kind == "number":
+                column.require_kind(kind)
         kept = complete_rows(columns)
         return Points(_matrix(columns, kept), kept, table)
 

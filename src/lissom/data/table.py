@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import narwhals as nw
@@ -27,6 +28,14 @@ def _is_short_vector(values: Any) -> bool:
     return is_vector and values.dtype == float and len(values) < 4_096
 
 
+@lru_cache(maxsize=64)
+def _header(names: tuple[str, ...]) -> Any:
+    """Making one takes pandas longer than all the rest of a short table."""
+    import pandas as pd
+
+    return pd.Index(names)
+
+
 def make_table(
     columns: Mapping[str, Any], library: str = "pandas", index: Any = None, copy: bool = True
 ) -> Any:
@@ -36,7 +45,8 @@ def make_table(
 
         arrays = columns.values()
         if arrays and all(_is_short_vector(values) for values in arrays):  # one block is quicker
-            return pd.DataFrame(np.array([*arrays]).T, index, list(columns), copy=False)
+            header = _header(tuple(columns)).copy(deep=True)
+            return pd.DataFrame(np.array([*arrays]).T, index, header, copy=False)
         return pd.DataFrame(dict(columns), index=index, copy=copy)
     plain = {
         name: list(values) if getattr(values, "dtype", object) == np.dtype(object) else values
@@ -84,7 +94,8 @@ class Table:
             return data.schema.names
         if getattr(getattr(data, "dtype", None), "names", None):
             return data.dtype.names
-        frame = nw.from_native(data, pass_through=True, allow_series=True)
+        is_array = isinstance(data, np.ndarray)
+        frame = data if is_array else nw.from_native(data, pass_through=True, allow_series=True)
         if isinstance(frame, nw.LazyFrame):
             raise DataError("This needs the rows in memory. Collect the lazy table first.")
         if isinstance(frame, nw.DataFrame):
@@ -113,7 +124,9 @@ class Table:
                 raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")
             if name in self._repeated:
                 raise DataError(f"The data have several columns named {name!r}. Rename them.")
-            values = self._in_order(self._source[self._keys[name]], name)
+            values = self._source[self._keys[name]]
+            if self.index is None:  # the columns of a dict may each have their own row labels
+                values = self._in_order(values, name)
             if self._notes:
                 column = self._notes.column(self._source.schema.field(name), values, name)
             else:

@@ -66,7 +66,8 @@ def _on_fine_enough_cells(line: Line, rule: Callable[[Tally], float]) -> float:
 
 
 def _is_mostly_repeats(tally: Tally) -> bool:
-    return bool((tally.mass[tally.tied] - 1 / tally.size).sum() >= 0.5)
+    tied = tally.mass[tally.tied]
+    return bool(len(tied) and (tied - 1 / tally.size).sum() >= 0.5)
 
 
 def without_atoms(tally: Tally) -> Tally:

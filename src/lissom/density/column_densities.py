@@ -161,7 +161,7 @@ def _step_of_few_values(samples: list[Array], everyone: Callable[[], _WeightedVa
     Those need one narrow kernel for all classes: a wide one would blur them together, and unequal
     ones would tilt the odds at every value.
     """
-    if any(len(np.unique(probe(x)[:200])) > _FEW_VALUES for x in samples):
+    if any(len(set(probe(x)[:50].tolist())) > _FEW_VALUES for x in samples):
         return 0.0
     tally = Line(*everyone()).exact
     return rounding_step(tally) if len(tally.values) <= _FEW_VALUES else 0.0

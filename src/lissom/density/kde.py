@@ -138,9 +138,8 @@ class KDEFit(Fit):
                 f"A grid of {n} steps in {d} columns has over {MOST_GRID_POINTS:,} points. "
                 "Give a smaller n, or take a marginal first."
             )
-        points = pictures.crossed(
-            [np.linspace(low, high, n) for low, high in self.mixture.extent(4.0)]
-        )
+        ends = self.mixture.extent(4.0).tolist()
+        points = pictures.crossed([np.linspace(low, high, n) for low, high in ends])
         name = unused_name("density", self.covariates.names)
         return self._table(points, {name: self.mixture.density(points)})
 

@@ -16,7 +16,7 @@ from lissom.density.lattice_sums import LatticeBox
 from lissom.density.tabulation import add_tabulated
 from lissom.density.tally import Line, Tally
 from lissom.density.tree_sums import LEAST_LOG, Metric, TreeSums
-from lissom.neighbors.gauss_transform import GaussTransform
+from lissom.neighbors.gauss_transform import GaussTransform, is_fine_grid, sums_on_grid
 from lissom.neighbors.kernels import Kernel
 from lissom.neighbors.running_moments import Windows, running_sums
 from lissom.parallel import map_threads, row_slices
@@ -210,6 +210,15 @@ class _GaussianOnLine(_OnLine):
     @cached_property
     def _pooled_tree(self) -> TreeSums:
         return self._tree_of(self._tally)
+
+    def _plain_sums(self, points: Array) -> Array:
+        width = self.root.item()
+        if not is_fine_grid(points[:, 0], self.x[:, 0], width):
+            return super()._plain_sums(points)
+        totals = sums_on_grid(self.x[:, 0], self.mass, width, points[:, 0])
+        if len(faint := (totals < 1e-80).nonzero()[0]):
+            totals[faint] = super()._plain_sums(points[faint])
+        return totals
 
     def _rough(self, points: Array) -> tuple[Array, float]:
         return self._transform.at(points[:, 0]), 1e-11

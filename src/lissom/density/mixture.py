@@ -79,8 +79,8 @@ class KernelMixture:
     @property
     def _log_volume(self) -> float:
         kernel = self._free.kernel
-        per_axis = self.root.diagonal() * (kernel.moment(0) / kernel.standard_deviation)
-        return float(np.log(per_axis).sum())
+        per_width = kernel.moment(0) / kernel.standard_deviation
+        return sum(math.log(width * per_width) for width in self.root.diagonal().tolist())
 
     def density(self, points: Array) -> Array:
         return self._sums.sums(points) * np.exp(-self._log_volume)
@@ -102,7 +102,7 @@ class KernelMixture:
         margins = reach * self.deviations
         if not kernel.is_gaussian:
             margins = np.abs(self.root).sum(axis=1) / kernel.standard_deviation
-        ends = self._free.box + np.outer(margins, [-1, 1])
+        ends = self._free.box + margins[:, None] * [-1.0, 1.0]
         return ends if self.bounds is None else np.clip(ends, *self.bounds.T[:, :, None])
 
     def quantile(self, p: Array) -> Array:

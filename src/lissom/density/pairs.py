@@ -1,4 +1,4 @@
-"""Sums over all pairs of rows on a line, from a table of the mass at each distance."""
+"""Sums over all pairs of rows on a line, from the power spectrum of their bins."""
 
 import math
 from functools import cached_property
@@ -12,9 +12,8 @@ from lissom.records import Array
 _LAGS = 750  # a table serves pilots of 24 to 96 cells, and so reaches 8 of the widest
 _LONGEST = 1 << 14  # cells; a longer table leaves out the thinnest stretches
 _STRETCHES = 2048
-_SQUARED_LAGS = np.arange(_LAGS + 1.0) ** 2
-_LAG_POWERS = _SQUARED_LAGS ** np.arange(4)[:, None]
-_HERMITE = {0: [1], 4: [3, -6, 1], 6: [-15, 45, -15, 1]}  # in rising powers of z²
+_HIGHEST = 9.5 / 24  # radians a cell; beyond, the narrowest pilot's transform is under 3e-20
+_FEW_VALUES = 2_000
 
 
 class PairSums:
@@ -26,32 +25,41 @@ class PairSums:
     def __init__(self, tally: Tally, unit: float, cut_at: float | None = None) -> None:
         self._x = (tally.values - tally.middle) / unit
         self._tally, self._cut_at = tally, cut_at
-        self._mass, self._moments = tally.mass, tally.mass * self._x
-        self._tables: dict[int, Array] = {}
+        self._mass = tally.mass
+        self._tables: dict[int, tuple[Array, Array]] = {}
 
     def functional(self, order: int, pilot: float) -> float:
         """The mean over all pairs of that derivative of the normal density with this deviation.
 
-        It estimates the integral of f^(order) f (Wand and Jones 1995, section 3.5).
+        It estimates the integral of f^(order) f (Wand and Jones 1995, section 3.5), for an even
+        order up to 6. By Parseval's identity it is a short sum over frequencies.
         """
         level = math.floor(math.log(pilot / 1.6, 4))
         step = 1.6 * 4.0**level / 24
         if level not in self._tables:
-            self._tables[level] = _LAG_POWERS * self._table(step)
+            self._tables[level] = self._table(step)
+        squares, powers = self._tables[level]
         variance = (pilot / step) ** 2 - 1 / 3  # linear binning has added the rest
-        moments = (self._tables[level] @ np.exp(_SQUARED_LAGS * (-0.5 / variance))).tolist()
-        total = sum(factor * moments[j] / variance**j for j, factor in enumerate(_HERMITE[order]))
-        deviation = step * math.sqrt(variance)
-        return total / (math.tau**0.5 * deviation ** (order + 1))
+        total = float(powers[order // 2].dot(np.exp(squares * (variance / 2))))
+        return total / step ** (order + 1)
 
-    def _table(self, step: float) -> Array:
-        """The rows of one cell are binned just as their mean is."""
+    def _table(self, step: float) -> tuple[Array, Array]:
+        """Minus the squared frequencies, and the spectrum times their powers up to the third."""
         rows, alone = self._crowded(self._cut_at or step)
-        starts = cell_starts(self._x[rows], 0.0, step)
-        mass = np.add.reduceat(self._mass[rows], starts)
-        table = _mass_by_lag(np.add.reduceat(self._moments[rows], starts) / mass / step, mass)
-        table[0] += alone
-        return table
+        x, mass = self._x[rows], self._mass[rows]
+        if len(x) > _FEW_VALUES:  # the rows of one cell are binned just as their mean is
+            starts = cell_starts(x, 0.0, step)
+            moments, mass = np.add.reduceat(mass * x, starts), np.add.reduceat(mass, starts)
+            x = moments / mass
+        bins = _bins(x / step, mass)
+        spectrum = np.fft.rfft(bins)[: int(_HIGHEST / math.tau * len(bins)) + 1]
+        squares = np.arange(float(len(spectrum))) ** 2 * -((math.tau / len(bins)) ** 2)
+        powers = np.empty((4, len(spectrum)))
+        powers[0] = (np.abs(spectrum) ** 2 + alone) * (2 / len(bins))
+        powers[0, 0] /= 2  # each other frequency also stands for its negative
+        for j in range(3):
+            np.multiply(powers[j], squares, out=powers[j + 1])
+        return squares, powers
 
     @cached_property
     def _stretches(self) -> tuple[Array, ...]:
@@ -85,8 +93,8 @@ class PairSums:
         return slice(edges[first], edges[last + 1]) if unbroken else kept.repeat(counts), alone
 
 
-def _mass_by_lag(position: Array, mass: Array) -> Array:
-    """Bin linearly, with each long gap cut short, and correlate the bins with themselves."""
+def _bins(position: Array, mass: Array) -> Array:
+    """Bin linearly, with each long gap cut short, and with such a gap at the end."""
     from scipy.fft import next_fast_len
 
     cells = np.floor(position)
@@ -95,10 +103,4 @@ def _mass_by_lag(position: Array, mass: Array) -> Array:
     places.cumsum(out=places)
     upper = mass * (position - cells)
     length = next_fast_len(int(places[-1]) + _LAGS + 2, real=True)
-    bins = np.bincount(places, mass - upper, length)
-    bins[1:] += np.bincount(places, upper, length - 1)
-    spectrum = np.fft.rfft(bins)
-    spectrum *= spectrum.conj()
-    table = np.fft.irfft(spectrum, length)[: _LAGS + 1]
-    table[1:] *= 2
-    return table
+    return np.bincount(places, mass - upper, length) + np.bincount(places + 1, upper, length)

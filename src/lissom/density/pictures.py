@@ -19,7 +19,10 @@ MOST_PANELS = 24
 
 def crossed(axes: Sequence[Array]) -> Array:
     """Every combination as a row, the last axis changing fastest."""
-    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
+    points = np.empty((*map(len, axes), len(axes)))
+    for j, axis in enumerate(axes):
+        points.swapaxes(j, -2)[..., j] = axis
+    return points.reshape(-1, len(axes))
 
 
 def _view(mixture: KernelMixture) -> Array:

@@ -48,8 +48,8 @@ class Tally:
 
     @cached_property
     def standard_deviation(self) -> float:
-        centred = self.values - self.middle
-        unit = max(-centred[0], centred[-1])  # keeps the squares of far outliers finite
+        centred = self.values - self.values[self.cumulative[1:-1].searchsorted(0.5)]
+        unit = max(-centred.item(0), centred.item(-1))  # keeps the squares of far outliers finite
         if unit == 0:
             return 0.0
         centred /= unit
@@ -66,16 +66,16 @@ class Tally:
         first, last = inner.searchsorted(start), inner.searchsorted(stop)
         near = self.values[first : last + 1]
         # Each gap counts by the share of the window that lies beyond it.
-        beyond = (near[1:] - near[:-1]) @ (stop - inner[first:last])
-        return float(near[0] + beyond / (stop - start))
+        beyond = float((near[1:] - near[:-1]).dot(stop - inner[first:last]))
+        return near.item(0) + beyond / (stop - start)
 
     def spread(self, normal_range: float = 1.349) -> float:
         """The standard deviation, or that which the interquartile range implies if it is less."""
         robust = (self.quantile(0.75) - self.quantile(0.25)) / normal_range
         # A quartile on the edge of a tie leaves a range of rounding error, which counts as none.
-        lower, upper = self.cumulative.searchsorted((0.25 + 1e-9, 0.75 - 1e-9))
-        real = robust > 0 and (upper > lower or robust > 1e-9 * self.standard_deviation)
-        return min(robust, self.standard_deviation) if real else self.standard_deviation
+        deviation, rank = self.standard_deviation, self.cumulative.searchsorted
+        real = robust > 1e-9 * deviation or (robust > 0 and rank(0.75 - 1e-9) > rank(0.25 + 1e-9))
+        return min(robust, deviation) if real else deviation
 
 
 def effective_size(n_rows: int, weights: Array | None) -> float:
@@ -202,7 +202,7 @@ def _distinct(x: Array, weights: Array | None) -> tuple[Array, ...]:
         order = np.argsort(x)
         x, weights = x[order], weights[order]
     changes = x[1:] != x[:-1]
-    if changes.all():
+    if np.count_nonzero(changes) == len(changes):
         return x, np.ones(len(x)) if weights is None else weights, np.zeros(len(x), dtype=bool)
     edges = np.concatenate([[True], changes, [True]]).nonzero()[0]
     starts, counts = edges[:-1], edges[1:] - edges[:-1]

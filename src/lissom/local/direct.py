@@ -15,6 +15,10 @@ _LEAST_NEW_SHARE = 1e-8
 # Where less than this share of a term is new, rounding errors call for a second projection.
 _SAFE_NEW_SHARE = 0.1
 _COLLINEAR = 0.01  # the new share below which a covariate counts as nearly collinear
+# Past this variance inflation of a term, the normal equations lose too many digits.
+_MOST_INFLATION = 1e5
+# They also take no spread under about this share of a coordinate, or sum near underflow, for real.
+_LEAST_SPREAD, _LEAST_SUM = 1e-11, 1e-200
 
 
 class Shares(NamedTuple):
@@ -33,11 +37,9 @@ def fit_directly(problem: LocalProblem, points: Array) -> Array:
 
 def find_shares(problem: LocalProblem, points: Array) -> Iterator[Shares]:
     """They depend on the weights, but not on the responses."""
-    sites, neighborhood = problem.sites, problem.neighborhood
-    for rows, index, distance in neighborhood.search(sites, points):
-        counts, own = sites.counts[index] if sites.has_ties else None, points[rows]
-        kernel, weights = neighborhood.weights(own, distance, counts), problem.loads[0][index]
-        yield Shares(rows, index, *equivalent_kernel(problem, own, index, kernel, weights))
+    for rows, index, kernel in problem.neighborhood.weighted(problem.sites, points):
+        weights = problem.loads[0].take(index)
+        yield Shares(rows, index, *equivalent_kernel(problem, points[rows], index, kernel, weights))
 
 
 def apply_shares(problem: LocalProblem, groups: Iterable[Shares], n_points: int) -> Array:
@@ -57,10 +59,56 @@ def equivalent_kernel(
 ) -> tuple[Array, Array]:
     """The share in each estimate of a unit of weight at each site `index`, and at the point.
 
-    The shares are l(x0) of Hastie, Tibshirani and Friedman (2009, equation 6.9), found from terms
-    made orthogonal under the weights, which keeps their accuracy in lopsided windows.
+    The shares are l(x0) of Hastie, Tibshirani and Friedman (2009, equation 6.9).
     """
     weights = kernel * site_weights
+    if not problem.degree or problem.derivative[1]:
+        return _by_orthogonal_terms(problem, points, index, kernel, weights)
+    with np.errstate(all="ignore"):
+        shares, influence, is_sound = _by_normal_equations(problem, points, index, kernel, weights)
+    if len(rows := (~is_sound).nonzero()[0]):
+        own = (each[rows] for each in (points, index, kernel, weights))
+        shares[rows], influence[rows] = _by_orthogonal_terms(problem, *own)
+    return shares, influence
+
+
+def _by_normal_equations(
+    problem: LocalProblem, points: Array, index: Array, kernel: Array, weights: Array
+) -> tuple[Array, Array, Array]:
+    """With terms about each point, of which the first is wanted. Also says where that is sound."""
+    steps, n_columns = factors(problem.n_columns, problem.degree).tolist(), problem.n_columns
+    size = len(steps)
+    terms, gram = np.empty((size - 1, *index.shape)), np.empty((size, size, len(points)))
+    problem.sites.columns.take(index, axis=1, out=terms[:n_columns], mode="clip")
+    terms[:n_columns] -= points.T[:, :, None]
+    for j, (earlier, column) in enumerate(steps[1 + n_columns :], start=n_columns):
+        np.multiply(terms[earlier - 1], terms[column], out=terms[j])
+    gram[0, 0] = np.einsum("mk->m", weights)
+    gram[0, 1:] = gram[1:, 0] = np.vecdot(terms, weights)
+    for j in range(1, size):
+        gram[j, j:] = gram[j:, j] = np.vecdot(terms[j - 1 :], terms[j - 1] * weights)
+    squares = gram.diagonal().T + _LEAST_SUM
+    squares[1 : 1 + n_columns] += gram[0, 0] * np.square(_LEAST_SPREAD * points.T)
+    inverse_pivots = np.empty_like(squares)
+    for j in range(size):  # Gauss-Jordan inversion of all at once, in place
+        inverse = np.reciprocal(gram[j, j], out=inverse_pivots[j])
+        row, column = gram[j] * inverse, gram[:, j].copy()
+        row[j], gram[:, j] = inverse, 0.0
+        gram -= column[:, None] * row
+        gram[j] = row
+    shares = _combined(gram[0, 1:], terms)
+    shares += gram[0, 0, :, None]
+    shares *= kernel
+    # After a pivot of rounding errors, the inverse's own diagonal may be anything.
+    inflation = squares * np.maximum(np.abs(inverse_pivots), gram.diagonal().T)
+    is_sound = inflation.max(axis=0) < _MOST_INFLATION
+    return shares, gram[0, 0], is_sound & np.isfinite(np.einsum("mk->m", shares))
+
+
+def _by_orthogonal_terms(
+    problem: LocalProblem, points: Array, index: Array, kernel: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Terms made orthogonal under the weights keep their accuracy in lopsided windows."""
     total = np.einsum("mk->m", weights)
     inverse_total = np.divide(1, total, out=np.full_like(total, np.nan), where=total > 0)
     if problem.degree == 0:
@@ -111,14 +159,14 @@ def _center(
     """
     offsets = into[:, :, :-1]
     offsets[...], into[:, :, -1] = columns.take(index, axis=1), points.T
-    nearest = into[:, :, :1].copy()
-    into -= nearest
+    heaviest = into[:, np.arange(len(points)), weights.argmax(axis=1), None]
+    into -= heaviest
     into -= np.vecdot(weights, offsets)[:, :, None]
     # A weightless site may be so far out that its powers would overflow.
     np.copyto(offsets, 0.0, where=weights == 0)
     spread = np.sqrt(np.vecdot(weights * offsets, offsets))
     # A spread of rounding errors is none: an infinite unit makes the column zero.
-    rounding = ROUNDING * np.abs(nearest[:, :, 0])
+    rounding = ROUNDING * np.abs(heaviest[:, :, 0])
     unit = np.where(spread > rounding, spread, np.inf)
     into *= 1 / unit[:, :, None]
     return unit, rounding / unit

@@ -85,7 +85,7 @@ class LocalProblem:
 
     def unanswered(self, table: Array) -> Array:
         """The points at which a route could not vouch for its answer."""
-        return np.flatnonzero(np.isnan(table[self.n_responses]))
+        return np.isnan(table[self.n_responses]).nonzero()[0]
 
     def _differentiated_terms(self) -> tuple[Array, Array]:
         """The wanted derivative of each term, as its constant factor and its powers."""

@@ -36,7 +36,7 @@ class LocalSmoother:
         """`y` is (n,) or (responses, n). A row of weight zero still counts as a neighbour."""
         responses = np.atleast_2d(y)
         # A large constant in y would take digits from the sums.
-        level = float(np.clip(0.0, responses.min(), responses.max()))
+        level = float(min(max(0.0, responses.min()), responses.max()))
         if level:
             responses = responses - level
         loads = np.empty((1 + len(responses), len(self.sites)))
@@ -89,7 +89,8 @@ class Surface:
 
     def _table_at_sites(self, variance: bool) -> Array:
         """A small smoother matrix is kept, for the variances and for other responses."""
-        problem, x = dataclasses.replace(self.problem, variance=variance), self.problem.sites.x
+        problem = dataclasses.replace(self.problem, variance=True) if variance else self.problem
+        x = problem.sites.x
         if not self._shares and is_small(problem, len(x), typical_neighbors(problem)):
             self._shares[:] = list(find_shares(problem, x))
         if not self._shares:
@@ -131,10 +132,10 @@ class Surface:
 
     def weights_around(self, x: Array) -> Array:
         """The weight of each row in the local fit at one point (1, d)."""
-        sites, point = self.problem.sites, self.scaled(x)
-        ((_, index, distance),) = self.problem.neighborhood.search(sites, point)
+        sites = self.problem.sites
+        ((_, index, weights),) = self.problem.neighborhood.weighted(sites, self.scaled(x))
         kernel = np.zeros(len(sites))
-        kernel[index] = self.problem.neighborhood.weights(point, distance, sites.counts[index])
+        kernel[index] = weights
         return sites.spread(kernel) * (1.0 if self.weights is None else self.weights)
 
     def predict(self, x: Array, derivative: tuple[int, int] = (0, 0)) -> Array:
@@ -157,12 +158,14 @@ class Surface:
         return np.clip(points, *self._limits, out=points)
 
     def _at(self, x: Array, variance: bool, derivative: tuple[int, int]) -> tuple[Array, Array]:
-        points = self.scaled(x)
         sites = self.problem.sites
-        if not derivative[1] and sites.holds(points):
+        with np.errstate(over="ignore"):
+            are_rows = not derivative[1] and sites.holds(x / self.smoother.scales)
+        if are_rows:
             order, table = sites.order, self._at_sites_with_variance if variance else self.at_sites
             table = table.take(sites.of_ranked_rows, axis=1) if sites.has_ties else table
         else:
+            points = self.scaled(x)
             order = spatial_order(points)
             table = self.table(points.take(order, axis=0), variance, derivative)
         values = np.empty((self.problem.n_responses, len(x)))

@@ -10,6 +10,7 @@ from lissom.records import Array
 
 _POINTS_PER_TASK = (1 << 16, 1 << 22)
 _CELLS_PER_TASK = 1 << 15
+_FEWEST_ON_GRID = 128
 
 
 def cell_starts(x: Array, origin: float, width: float) -> Array:
@@ -25,6 +26,37 @@ def cell_starts(x: Array, origin: float, width: float) -> Array:
     changes = np.ones(len(x), dtype=bool)
     np.not_equal(cells[1:], cells[:-1], out=changes[1:])
     return changes.nonzero()[0]
+
+
+def is_fine_grid(points: Array, x: Array, bandwidth: float) -> bool:
+    """Whether the points are evenly spaced, and so near that `sums_on_grid` keeps its digits."""
+    if len(points) < _FEWEST_ON_GRID:
+        return False
+    first, slack = points.item(0), 1e-12 * bandwidth
+    step = (points.item(-1) - first) / (len(points) - 1)
+    if not abs(points.item(1) - first - step) < slack:
+        return False
+    ends = first, points.item(-1), float(x.min()), float(x.max())
+    extent = (max(ends) - min(ends)) / bandwidth
+    if not (extent < 1e3 and abs(step) / bandwidth * len(points) ** 0.5 * extent < 400):
+        return False
+    return bool(np.abs(points - first - step * np.arange(len(points))).max() < slack)
+
+
+def sums_on_grid(x: Array, weights: Array, bandwidth: float, points: Array) -> Array:
+    """`GaussTransform`'s sums on a fine grid, by one matrix product. Those under 1e-80 are rough.
+
+    With each point as a + b on a coarse and a fine grid, g(a + b - z) is g(a - z) exp(bz) times a
+    factor that is free of z. That takes 2√m exponentials a row, not m.
+    """
+    first, count = points.item(0), math.isqrt(len(points))
+    step = (points.item(-1) - first) / (len(points) - 1) / bandwidth
+    a = np.arange(count // 2, len(points) + count // 2, count)[:, None] * step
+    b, z = np.arange(-(count // 2), count - count // 2) * step, (x - first) / bandwidth
+    exponents = -0.5 * np.square(a - z)
+    coarse = np.exp(exponents.clip(-450.0, 0.0, out=exponents), out=exponents)
+    sums = coarse @ (np.exp(b[:, None] * z) * weights).T
+    return (sums * np.exp((a + b / 2) * -b)).ravel()[: len(points)]
 
 
 class GaussTransform:

@@ -60,7 +60,7 @@ class Kernel:
         if not self.outer:
             return 1.0 * (size <= 1)
         # NumPy's power is slow for cubes.
-        base = 1 - reduce(mul, [np.fmin(size, 1.0)] * self.inner)
+        base = 1 - reduce(mul, [size.clip(0.0, 1.0)] * self.inner)
         return reduce(mul, [base] * self.outer)
 
 

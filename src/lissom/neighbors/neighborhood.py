@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -88,11 +90,10 @@ class Neighborhood:
         """Groups of (positions in `points`, sites, distances), wide enough to hold every tie."""
         pending = np.arange(len(points))
         width = self.k + 1 if self.k else _FEW_SITES if len(sites) <= _FEW_SITES else _FIRST_WIDTH
-        at_once = _FEW_PAIRS_AT_ONCE if len(sites) <= 2 * _FEW_SITES else _PAIRS_AT_ONCE
         while len(pending):
             width = min(width, len(sites))
             too_narrow = []
-            for part in row_slices(len(pending), max(at_once // width, 1)):
+            for part in _parts(sites, len(pending), width):
                 rows = pending[part]
                 index, distance = nearest_sites(sites, points[rows], width)
                 reach = self.reach(distance, sites.counts[index] if sites.has_ties else None)
@@ -106,33 +107,78 @@ class Neighborhood:
                     yield rows[done], index[done], distance[done]
             pending, width = np.concatenate(too_narrow), 3 * width
 
+    def weighted(self, sites: Sites, points: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Groups of (positions in `points`, sites in any order, the `weights` there)."""
+        rest = np.arange(len(points))
+        is_window = sites.x.shape[1] == 1 and self.k > 2 and self.stretch == 1
+        if is_window and self.kernel and self.kernel.outer and not sites.has_ties:
+            # The edge has no weight, so a run of k sites will do, with no sorting and no ties.
+            left = []
+            for part in _parts(sites, len(points), self.k):
+                index, distance = _runs(sites, points[part], self.k)
+                reach = np.maximum(distance[:, :1], distance[:, -1:])
+                inside = distance < reach - tie_slack(points[part], reach)
+                if inside[:, 1].all():
+                    yield rest[part], index, self.kernel.shape(distance / reach) * inside
+                else:
+                    left += rest[part].tolist()
+            if not left:
+                return
+            rest = np.array(left)
+        for rows, index, distance in self.search(sites, points[rest]):
+            counts = sites.counts[index] if sites.has_ties else None
+            yield rest[rows], index, self.weights(points[rest[rows]], distance, counts)
+
+
+def _parts(sites: Sites, n_points: int, width: int) -> list[slice]:
+    at_once = _FEW_PAIRS_AT_ONCE if len(sites) <= 2 * _FEW_SITES else _PAIRS_AT_ONCE
+    return row_slices(n_points, max(at_once // width, 1))
+
 
 def tie_slack(points: Array, distance: Array | float) -> Array:
     """By how much two distances from each point may differ and still tie, (m, 1)."""
-    return ROUNDING * (np.abs(points) @ np.ones((points.shape[1], 1)) + distance)
+    return ROUNDING * (np.abs(points).dot(np.ones((points.shape[1], 1))) + distance)
+
+
+def _runs(sites: Sites, points: Array, width: int) -> tuple[Array, Array]:
+    """On a line, the `width` nearest sites to each point and their distances, left to right."""
+    x = sites.x[:, 0]
+    # A run of sites is best until the point passes halfway from its first to the next one.
+    low, high = 0, len(x) - width
+    if high > len(points):
+        below, above = x.searchsorted([points.min(), points.max()]).tolist()
+        low, high = min(max(below - width, 0), high), min(above, high)
+    first = low + ((x[low:high] + x[low + width : high + width]) / 2).searchsorted(points)
+    index = first + np.arange(width)
+    distance = x.take(index)
+    distance -= points
+    return index, np.abs(distance, out=distance)
 
 
 def nearest_sites(sites: Sites, points: Array, width: int) -> tuple[Array, Array]:
     """The `width` nearest sites to each point and their distances, nearest first."""
     n_sites, n_columns = sites.x.shape
     if n_columns == 1:
-        x = sites.x[:, 0]
-        # A window of sites is best until the point passes halfway from its first to the next one.
-        low, high = x.searchsorted([points.min(), points.max()]).tolist()
-        low, high = (min(max(end, 0), n_sites - width) for end in (low - width, high))
-        first = low + ((x[low:high] + x[low + width : high + width]) / 2).searchsorted(points)
-        distance = x.take(first + np.arange(width))
-        distance -= points
-        np.abs(distance, out=distance)
+        index, distance = _runs(sites, points, width)
     elif n_sites <= max(_FEW_SITES, 8 * width):
-        first = 0
-        distance = sum(
-            (x - at[:, None]) ** 2 for x, at in zip(sites.columns, points.T, strict=True)
-        )
+        pairs = zip(sites.columns, points.T, strict=True)
+        distance = reduce(iadd, ((x - at[:, None]) ** 2 for x, at in pairs))
     else:
         distance, index = sites.tree.query(points, width)
         return index.reshape(-1, width), distance.reshape(-1, width)
     # A stable sort merges the falling and the rising run of a line in linear time.
-    order = np.argsort(distance, axis=1, kind="stable" if n_columns == 1 else None)[:, :width]
+    order = distance.argsort(axis=1, kind="stable") if n_columns == 1 else _least(distance, width)
     distance = distance.take(order + distance.shape[1] * np.arange(len(order))[:, None])
-    return first + order, distance if n_columns == 1 else np.sqrt(distance)
+    return (index[:, :1] + order, distance) if n_columns == 1 else (order, np.sqrt(distance))
+
+
+def _least(squares: Array, count: int) -> Array:
+    """`squares.argsort()[:, :count]`, by sorting keys with their positions in the lowest bits."""
+    mask = (1 << squares.shape[1].bit_length()) - 1
+    keys = squares.view(np.int64) & ~mask
+    keys |= np.arange(squares.shape[1])
+    keys.sort()
+    least = keys[:, : count + 1]
+    if (least[:, 1:] - least[:, :-1]).min(initial=2 * mask) < 2 * mask:  # those bits may matter
+        return squares.argsort()[:, :count]
+    return keys[:, :count] & mask

@@ -17,8 +17,8 @@ def spatial_order(x: Array) -> Array:
 
     Sorting keys with row numbers in their lowest bits is three times as fast as `argsort`.
     """
-    if len(x) < 2:
-        return np.arange(len(x))
+    if len(x) <= 2 * _ROWS_PER_CELL:
+        return np.lexsort(x.T)
     mask = (1 << len(x).bit_length()) - 1
     keys = _sort_key(x).view(np.int64)  # doubles that are not negative sort as their bits do
     keys &= np.iinfo(np.int64).max - mask
