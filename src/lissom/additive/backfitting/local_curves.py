@@ -16,6 +16,7 @@ from lissom.bases.basis import Basis
 from lissom.design.blocks import Columns
 from lissom.errors import DataError
 from lissom.inference.linear_forms import Forms, form_chunks
+from lissom.parallel import map_threads
 from lissom.records import Array, Finite, Positive, Range, Shape, record, require
 from lissom.terms.model import Model, Part
 
@@ -84,19 +85,14 @@ class LocalCurve:
         smoother = loess_smoother(self.x, self.span, self.degree, scaled=False)
         return smoother.fit(self.residuals, self.weights)
 
-    def at(self, x: Array, monomials: Array) -> tuple[Array, Array]:
-        """Its value (m,), and its error in units of the noise if no other term were uncertain.
-
-        That error's square is the leverage beyond the trend's.
-        """
-        from lissom.neighbors.sites import spatial_order
-
-        points = self.surface.scaled(x)
-        order, table = spatial_order(points), np.empty((2, len(x)))
-        if len(x):
-            table[0, order], table[1, order] = self.surface.table(points.take(order, axis=0))
-        excess = table[1] - np.einsum("ij,ij->i", monomials @ self.trend_inverse, monomials)
-        return table[0] + self.surface.level - monomials @ self.trend, np.sqrt(excess.clip(0))
+    def at(self, x: Array) -> Array:
+        """The loess and its leverage (2, m), at points in spatial order."""
+        surface = self.surface
+        if np.array_equal(x, surface.problem.sites.x):  # as for residuals
+            table = surface.at_sites
+        else:
+            table = surface.table(surface.scaled(x))
+        return table + np.array([[surface.level], [0]])
 
 
 @record("ErrorModes")
@@ -107,16 +103,19 @@ class ErrorModes:
     frequencies: Annotated[Array, Shape("_ d", int), Range(0, 1000)]
     mapping: Annotated[Array, Shape("_ _")]  # from the cosines and then the monomials
 
-    def cosines(self, x: Array) -> Array:
-        values = []
-        for column, quantiles, own in zip(x.T, self.quantiles, self.frequencies.T, strict=True):
-            angles = np.interp(column, quantiles, np.linspace(0, np.pi, len(quantiles)))
-            values.append(chebvander(np.cos(angles), own.max(initial=0)).T[own])
-        return reduce(np.multiply, values).T
+    def slowest(self, x: Array) -> Array:
+        """The cosine of frequency one along each axis, (d, m). Sorted points are far quicker."""
+        angles = np.linspace(0, np.pi, self.quantiles.shape[1])
+        return np.cos([np.interp(*own, angles) for own in zip(x.T, self.quantiles, strict=True)])
 
-    def at(self, x: Array, monomials: Array) -> Array:
-        """(m, k)"""
-        return np.vstack([self.cosines(x).T, monomials.T]).T @ self.mapping
+    def cosines(self, slowest: Array) -> Array:
+        """(any, m)"""
+        axes = zip(slowest, self.frequencies.T, strict=True)
+        return reduce(np.multiply, [chebvander(c, own.max(initial=0)).T[own] for c, own in axes])
+
+    def at(self, slowest: Array, monomials: Array) -> Array:
+        """(k, m)"""
+        return self.mapping.T @ np.vstack([self.cosines(slowest), monomials.T])
 
 
 @record("LocalCurves")
@@ -159,7 +158,7 @@ class LocalCurves:
             mixing = self.mixing[end : (end := end + modes.mapping.shape[1])]
             if part in parts:
                 x = part.placed.term.margins[0].points(columns).reshape(n_rows, -1)
-                total += modes.at(x, _polynomial(part).monomials(x)) @ mixing
+                total += modes.at(modes.slowest(x), _polynomial(part).monomials(x)).T @ mixing
         return total
 
     def moments(
@@ -175,26 +174,44 @@ class LocalCurves:
         The parts are summed over each sign and set of points in `signed`. `forms_at` gives some
         rows of that sum in β. Without it, the variance is left at zero.
         """
+        from lissom.neighbors.sites import spatial_order
+
         values, variances = np.zeros((2, n_rows))
-        present, end = [], 0
+        present, mixings, end = [], [], 0
         for part, curve, modes in zip(local_parts(model), self.curves, self.modes, strict=True):
             mixing = self.mixing[end : (end := end + modes.mapping.shape[1])]
-            for sign, columns in signed if part in parts else ():
+            for sign, columns in signed if part in parts and n_rows else ():
                 basis = _polynomial(part)
                 x = part.placed.term.margins[0].points(columns).reshape(n_rows, basis.dimension)
-                own, error = curve.at(x, monomials := basis.monomials(x))
-                values += sign * own
-                present.append((modes, mixing, x, monomials, sign * error))
-        if forms_at is None:
-            return values, variances
-        for rows in form_chunks(model, n_rows, len(self.mixing)):
-            total = forms_at(rows).times(self.in_beta)
-            for modes, mixing, x, monomials, error in present:
-                # The modes give the error's direction, and the exact leverage its length.
-                shapes = modes.at(x[rows], monomials[rows])
-                shapes *= (error[rows] / np.sqrt(np.vecdot(shapes, shapes)).clip(1e-150))[:, None]
-                total += shapes @ mixing
-            variances[rows] = np.einsum("ij,ij->i", total, total)
+                ranked = x.take(order := spatial_order(x), axis=0)
+                found = [*curve.at(ranked), *(modes.slowest(ranked) if forms_at else ())]
+                table = np.empty((len(found), n_rows))
+                for into, own in zip(table, found, strict=True):
+                    into[order] = own
+                present.append((sign, curve, modes, basis, x, table))
+                mixings.append(mixing)
+
+        def fill(rows: slice) -> None:
+            errors = []
+            for sign, curve, modes, basis, x, table in present:
+                monomials = basis.monomials(x[rows])
+                values[rows] += sign * (table[0, rows] - monomials @ curve.trend)
+                if forms_at:
+                    # The modes give the error's direction, and its squared length is the exact
+                    # leverage beyond the trend's.
+                    shapes = modes.at(table[2:, rows], monomials)
+                    of_trend = np.einsum("im,im->m", curve.trend_inverse @ monomials.T, monomials.T)
+                    squares = np.einsum("km,km->m", shapes, shapes).clip(1e-300)
+                    shapes *= sign * np.sqrt((table[1, rows] - of_trend).clip(0) / squares)
+                    errors.append(shapes)
+            if forms_at:
+                total = forms_at(rows).times(self.in_beta)
+                for shapes, mixing in zip(errors, mixings, strict=True):
+                    total += shapes.T @ mixing
+                variances[rows] = np.einsum("ij,ij->i", total, total)
+
+        # A chunk has several arrays as wide as `mixing`, which should stay in the cache.
+        map_threads(fill, form_chunks(model, n_rows, 6 * len(self.mixing)))
         return values, variances
 
 

@@ -36,7 +36,7 @@ def _modes(term: LocalTerm, curve: LocalCurve, edf: float) -> tuple[ErrorModes, 
     modes = ErrorModes(quantiles, frequencies, np.empty((0, 0)))
     # As for a spline, a wave is penalised by the square of a derivative above the polynomial's.
     prior = np.linalg.norm(frequencies, axis=1) ** -(curve.degree + 1.0)
-    waves, monomials = modes.cosines(x) * prior, term.basis.monomials(x)
+    waves, monomials = modes.cosines(modes.slowest(x)).T * prior, term.basis.monomials(x)
     trend = curve.trend_inverse @ (monomials.T * weights) @ waves
     waves -= monomials @ trend
     information, vectors = np.linalg.eigh((waves.T * weights) @ waves)
@@ -68,7 +68,7 @@ def joint_errors(
         sums |= matrix.zero_vector(mode)
     for own in row_slices(len(rows), matrix.demands.chunk_rows):
         some = rows.take(own)
-        shapes = np.vstack([_at_rows(term, modes, some).T for term, modes, _ in found])
+        shapes = np.vstack([_at_rows(term, modes, some) for term, modes, _ in found])
         weighted, chunk = shapes * weights[own], matrix.chunk(some.design)
         gram += weighted @ shapes.T
         for mode, values in enumerate(weighted):
@@ -83,4 +83,4 @@ def joint_errors(
 
 def _at_rows(term: LocalTerm, modes: ErrorModes, rows: Rows) -> Array:
     x = np.column_stack([rows.columns[key] for key in term.keys])
-    return modes.at(x, term.basis.monomials(x))
+    return modes.at(modes.slowest(x), term.basis.monomials(x))
