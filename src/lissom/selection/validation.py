@@ -9,7 +9,7 @@ import numpy as np
 
 from lissom.additive.estimation.problem import build_terms, pose
 from lissom.additive.frame.model_frame import ModelFrame, model_frame
-from lissom.additive.gam import gam
+from lissom.additive.gam import fit_frame
 from lissom.additive.prediction.posterior import Posterior
 from lissom.additive.settings import Settings
 from lissom.data.table import Table
@@ -75,12 +75,9 @@ class Validation:
     def held_out(self, split: Split) -> tuple[float, float]:
         """The error on some rows of the fit to all others, and that fit's edf."""
         names = [name for name in self.table.names if name in self.read]
-        # Every name is there, so that `.` in the formula stands for the same columns, in order.
-        train = {
-            name: split.train_column(name if name in names else names[0])
-            for name in self.table.names
-        }
-        fit = gam(self.specification.texts, train, weights=split.weights, **self.options)
+        train = Table({name: split.train_column(name) for name in names})
+        settings = Settings(**self.options, weights=split.weights)
+        fit = fit_frame(model_frame(self.specification, train, settings))
         if fit.response.levels != split.levels:
             return np.inf, fit.edf
         # A level that the other folds lack gets no effect of its own.
