@@ -35,7 +35,7 @@ def coefficient_table(fit: FittedModel) -> dict[str, Any]:
     covariance = solution.inverse.corner[in_beta[:, None], in_beta] * solution.scale
     if fit.curves:
         covariance += solution.scale * fit.curves.in_beta[in_beta] @ fit.curves.in_beta[in_beta].T
-    aliased = np.isin(in_beta, solution.aliased)
+    aliased = (in_beta[:, None] == solution.aliased).any(axis=1)
     estimate: Array = np.where(aliased, np.nan, fit.coef[in_coef])
     se = np.where(aliased, np.nan, np.sqrt(np.sum(to_coef @ covariance * to_coef, axis=1).clip(0)))
     with np.errstate(divide="ignore", invalid="ignore"):

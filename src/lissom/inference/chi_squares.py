@@ -11,7 +11,7 @@ _STEP = 0.025
 _NODES = np.arange(0, 36, _STEP).reshape(6, -1)  # in stretches, of which most integrals need one
 _COSH, _SINH = np.cosh(_NODES), np.sinh(_NODES)
 _SHARES = np.where(_NODES, 1, 0.5)[..., None] * _STEP / np.pi  # of the trapezium rule
-_SECTIONS = np.arange(1, 90) / 90
+_SECTIONS = np.arange(1, 160) / 160
 
 
 def chi_square_tail(statistic: float, df: float, scale_df: float = np.inf) -> float:
@@ -62,22 +62,21 @@ def mixture_tails(statistics: Array, weights: Array, counts: Array, scale_df: fl
     if not math.isinf(scale_df):
         lower_edge = (1e-13 - 1) * scale_df / 2 / shift
         twice = np.concatenate([twice, 2 * shift / scale_df], axis=1)
-        halves = np.concatenate([halves, np.full_like(shift, scale_df / 2)], axis=2)
+        halves = np.concatenate([halves, np.full(shift.shape, scale_df / 2)], axis=2)
         shift = 0 * shift
     edge = np.where(upper, (1e-13 - 1) / twice.min(axis=1, keepdims=True), lower_edge)
     # The search is on the logit of the way to the edge, and spares the import of scipy.optimize.
-    logit, span = np.full_like(edge, -600), 640.0
-    for _ in range(3):
+    logit = np.array(-600.0)
+    for span in (640.0, 4.0):
         t = edge / (1 + np.exp(-span * _SECTIONS - logit))
         falls = halves @ (twice / (1 + twice * t)) + shift + 1 / t
-        span /= 90
-        logit += span * (falls * edge >= 0).sum(axis=2, keepdims=True)
-    centre = edge * expit(logit + span)
+        logit = logit + span / 160 * (falls * edge >= 0).sum(axis=2, keepdims=True)
+    centre = edge * expit(logit + span / 320)
     width = (halves @ (twice / (1 + centre * twice)) ** 2 + centre**-2) ** -0.5
     # A hyperbola that leans to the right, where exp(-t · statistic) dies away; but gently among
     # many terms, whose own factor grows there.
     lean = 0.4 * (scale_df > many) / np.sqrt(np.maximum(many, 1))
-    integrals = np.zeros_like(edge)
+    integrals = np.zeros(edge.shape)
     for cosh, sinh, share in zip(_COSH, _SINH, _SHARES, strict=True):
         x, y = centre + width * lean * (cosh - 1), width * sinh
         sizes, angles = _log_one_plus(twice * x, twice * y)

@@ -76,9 +76,11 @@ def _as_diagonals(slopes: PenaltyStack, root: Array) -> tuple[Array, Array]:
     rows, weights = [root[used]], [slopes.diagonals[:, used]]
     for j, patch in slopes.patches:
         values, vectors = np.linalg.eigh(replace(patch, copies=1).dense())
+        kept = abs(values) > 1e-15 * abs(values).max()
         copies = root[patch.place].reshape(patch.copies, len(values), -1)
-        rows.append((vectors.T @ copies).reshape(-1, root.shape[1]))
-        weights.append(np.outer(np.arange(len(slopes)) == j, np.tile(values, patch.copies)))
+        rows.append((vectors.T[kept] @ copies).reshape(-1, root.shape[1]))
+        weights.append(np.zeros((len(slopes), len(rows[-1]))))
+        weights[-1][j].reshape(patch.copies, -1)[:] = values[kept]
     return np.vstack(rows), np.hstack(weights)
 
 
@@ -88,11 +90,14 @@ def _squared_triangles(rows: Array, weights: Array) -> Array:
     Entry (a, b) is a sum over the columns from the later of the two on. One sweep from the last
     column carries those sums for all j together, so the cost does not grow with their number.
     """
+    # A is nearly triangular, so ever fewer of its rows count.
+    firsts = (rows != 0).argmax(axis=1)
+    order = firsts.argsort()
+    rows, weights, firsts = rows[order], weights[:, order], firsts[order]
     coupling, upper = weights.T @ weights, np.zeros((rows.shape[1],) * 2)
     later = np.zeros_like(coupling)
     for own in row_slices(rows.shape[1], _SWEPT_COLUMNS)[::-1]:
-        # A is nearly triangular, so ever fewer of its rows count.
-        count = np.flatnonzero(rows[:, : own.stop].any(axis=1)).max(initial=-1) + 1
+        count = firsts.searchsorted(own.stop)
         block, size = rows[:count, own], own.stop - own.start
         pairs = np.einsum("rb,rc->rbc", block, block).reshape(count, size * size)
         mixed = weights[:, :count].T @ (weights[:, :count] @ pairs * _HALVES[:size, :size].ravel())

@@ -58,7 +58,9 @@ def _process_rows(
         return np.array(list(process.at(theta + moved).estimates.values()))
 
     units, rows = np.eye(len(theta)), []
-    slopes = np.transpose([at(_STEP * unit) - at(-_STEP * unit) for unit in units]) / (2 * _STEP)
+    slopes = units
+    if len(theta) > 1:
+        slopes = np.transpose([at(_STEP * unit) - at(-_STEP * unit) for unit in units]) / 2 / _STEP
     for j, (name, value) in enumerate(process.estimates.items()):
         if np.count_nonzero(slopes[j]) > 1:
             ends = value + np.array([-1, 1]) * critical * np.sqrt(
