@@ -183,4 +183,7 @@ SUBJECTS = [
     smoother("naive_bayes", ("skewed", "tied", "u", "v"), "label", peer=gaussian_bayes,
              peer_name="`GaussianNB`", also=predicted, estimator=adapters.NaiveBayesClassifier,
              command=("classify", "--y", "label", "--x", "skewed,tied,u,v")),
+    smoother("naive_bayes, Gaussian densities", ("skewed", "tied", "u", "v"), "label",
+             arguments={"density": "gaussian"}, peer=gaussian_bayes, peer_name="`GaussianNB`",
+             also=predicted),
 ]  # fmt: skip
