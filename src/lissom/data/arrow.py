@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lissom.data.columns import Column
 from lissom.data.conversion import arrow_codes, read_column, text_column
+from lissom.data.stacking import Vocabulary
 from lissom.data.times import to_datetimes
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -27,13 +28,14 @@ class Notes:
             if each["pandas_type"] == "categorical"
         }
 
-    def column(self, field: Any, values: Any, name: str) -> Column:
+    def column(self, field: Any, values: Any, name: str, known: Vocabulary | None = None) -> Column:
         """A field's values as their writer meant them. Text may have come as a dictionary."""
         notes = field.metadata or {}
         is_text = field.type in TEXT_TYPES and field.name not in self._categorical
         if pa.types.is_dictionary(values.type) and (is_text or b"_PL_CATEGORICAL2" in notes):
             values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-            column = text_column(name, arrow_codes(values), values.dictionary.to_pylist())
+            read = known.column if known else text_column
+            column = read(name, arrow_codes(values), values.dictionary.to_pylist())
             return column if is_text else replace(column, form="")  # polars gives them no order
         column = read_column(values, name, may_be_matrix=True)
         if field.name in self._categorical:  # Parquet keeps numbers' categories as plain numbers

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lissom.data.columns import NUMERAL, Column, kind_words
+from lissom.data.conversion import text_column
 from lissom.errors import DataError
 from lissom.records import Array
 
@@ -45,6 +46,26 @@ class Agreement:
             for part in batch.values():
                 self.check(part, place)
             yield batch
+
+
+class Vocabulary:
+    """Gives the batches of a text column one tuple of levels, so that these are seldom sorted."""
+
+    def __init__(self) -> None:
+        self._levels: tuple[str, ...] = ()
+        self._codes: dict[str | None, int] = {}
+
+    def column(self, name: str, codes: Array, labels: list[str | None]) -> Column:
+        """As `text_column`, but it may have unused levels, from earlier batches."""
+        try:
+            ranks = np.array([*map(self._codes.__getitem__, labels), -1], dtype=np.int32)
+        except KeyError:
+            kept = self._levels if len(self._levels) <= 2 * len(labels) else ()  # bounds the memory
+            column = text_column(name, codes, [*labels, *kept])
+            self._levels = column.levels
+            self._codes = {level: code for code, level in enumerate(column.levels)}
+            return column
+        return Column(name, ranks[codes], "factor", self._levels, form="text")
 
 
 def in_slices(batch: Batch, rows: int) -> Iterator[Batch]:

@@ -155,7 +155,19 @@ class Partitions(ABC):
     ) -> Result:
         with tracked(f"Pass {self.passes}", self.n_rows) as advance:
             pieces = (advance(piece.n_rows) or piece for piece in self.pieces(columns))
-            return combine(stream_threads(lambda piece: summarise([piece]), pieces))
+            return combine(stream_threads(summarise, _in_tasks(pieces)))
+
+
+def _in_tasks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Short pieces, as of small files, share a task and its one set of sums."""
+    task, n_rows = [], 0
+    for piece in pieces:
+        task.append(piece)
+        if 2 * (n_rows := n_rows + piece.n_rows) > BATCH_ROWS:
+            yield task
+            task, n_rows = [], 0
+    if task:
+        yield task
 
 
 def _most_held_rows(columns: Sequence[str], starts: Iterable[Any]) -> int:

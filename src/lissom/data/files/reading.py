@@ -12,7 +12,7 @@ from lissom.data.files.options import ReadOptions
 from lissom.data.files.sources import Paths, Source, expand, open_sources
 from lissom.data.files.survey import Labels, TextSurvey
 from lissom.data.files.text_file import TextFile
-from lissom.data.stacking import Agreement, Batch, in_slices, stacked, with_same_levels
+from lissom.data.stacking import Agreement, Batch, Vocabulary, in_slices, stacked, with_same_levels
 from lissom.errors import DataError, checked_whole
 
 BATCH_ROWS = 2**18
@@ -89,12 +89,13 @@ class DataFiles:
     ) -> Iterator[tuple[str, Iterator[Batch]]]:
         """Each file's name, as messages give it, and its batches, whose levels may differ."""
         names, rows, kinds = self._wanted(columns), checked_whole("rows", rows, 1), Agreement()
+        vocabularies = {name: Vocabulary() for name in names}
         # Once glibc has freed a block this large it reuses memory, where it would map fresh pages
         # for every batch. That halves the time of reading.
         np.empty(31 * 2**20, dtype=np.uint8)
         for source in self.sources:
             if not self.texts:
-                batches: Any = map(self._with_text, source.batches(names, rows))
+                batches: Any = map(self._with_text, source.batches(vocabularies, rows))
             elif source.n_bytes <= _SMALL_BYTES:
                 batches = in_slices(self._survey(names).whole(source), rows)
             else:

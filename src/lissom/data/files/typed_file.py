@@ -11,9 +11,9 @@ from lissom.data.arrow import TEXT_TYPES, Notes
 from lissom.data.atomic import reading
 from lissom.data.columns import Column
 from lissom.data.files.layout import find_column
-from lissom.data.stacking import in_slices
+from lissom.data.stacking import Vocabulary, in_slices
 
-_CELLS_DECODED = 2**22  # at once: the levels of text are sorted each time
+_CELLS_DECODED = 2**22  # at once, if there are levels: all of those are read each time
 # Otherwise Arrow reads a row group's columns whole, however long they are.
 _BY_PAGE = {"pre_buffer": False, "buffer_size": 2**16}
 
@@ -61,13 +61,14 @@ class TypedFile:
                     batch = batch.append_column(name, pa.repeat(self._keys[name], len(batch)))
                 yield batch
 
-    def batches(self, names: Sequence[str], rows: int) -> Iterator[dict[str, Column]]:
+    def batches(self, wanted: Mapping[str, Vocabulary], rows: int) -> Iterator[dict[str, Column]]:
+        names = list(wanted)
         types = [self.field(name).type for name in names]
         has_levels = any(each in TEXT_TYPES or pa.types.is_dictionary(each) for each in types)
         decoded = rows * max(has_levels * _CELLS_DECODED // (len(names) * rows), 1)
         for batch in self.records(names, decoded, encoded=True):
-            yield from in_slices({name: self.column(batch, name) for name in names}, rows)
+            yield from in_slices({n: self.column(batch, n, wanted[n]) for n in names}, rows)
 
-    def column(self, batch: Any, name: str) -> Column:
+    def column(self, batch: Any, name: str, known: Vocabulary | None = None) -> Column:
         field = self.field(name)
-        return self._notes.column(field, batch[field.name], name)
+        return self._notes.column(field, batch[field.name], name, known)
