@@ -201,6 +201,13 @@ def split_exponent(typing: Any, lanes: Any) -> Any:
     return types.UniTuple(_LANES, 2)(_LANES), lower
 
 
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    signature, zero_is_undefined = types.intp(types.uint64), cgutils.true_bit
+    return signature, lambda _, builder, __, values: builder.cttz(values[0], zero_is_undefined)
+
+
 @kernel
 def aligned_empty(size: int) -> Array:
     """A vector that straddles two cache lines is slow to read back after it is written."""

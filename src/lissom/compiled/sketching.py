@@ -3,6 +3,7 @@
 import numpy as np
 
 from lissom.compiled.jit import inlined, kernel
+from lissom.compiled.lanes import lowest_bit
 from lissom.compiled.mixing import TOP, joined, mixed
 from lissom.records import Array
 
@@ -12,9 +13,8 @@ _mixed, _joined = inlined(mixed), inlined(joined)
 @kernel
 def join_numbers(hashes: Array, values: Array) -> None:
     """Bring one more column into the rows' hashes."""
-    bits = values.view(np.uint64)
     for i in range(len(hashes)):
-        hashes[i] = _joined(hashes[i], _mixed(bits[i]))
+        hashes[i] = _joined(hashes[i], _mixed(np.float64(values[i]).view(np.uint64)))
 
 
 @kernel
@@ -31,6 +31,12 @@ def mixed_sum(hashes: Array) -> np.uint64:
     return total
 
 
+@inlined
+def _hash(value: float) -> Array:
+    """The same for -0 as for 0."""
+    return _mixed(np.float64(value + 0.0).view(np.uint64))
+
+
 @kernel
 def sifted(
     values: Array, cutoff: np.uint64, low: float, high: float, seen: Array
@@ -42,18 +48,25 @@ def sifted(
     """
     hashes, outside = np.empty(len(values), np.uint64), np.empty(len(values))
     n_hashes = n_outside = 0
-    for i in range(len(values)):
-        value = np.float64(values[i] + 0.0)  # -0 is 0
-        own = _mixed(value.view(np.uint64))
-        is_within, is_outside = own <= cutoff, (value < low) | (value > high)
-        slot = (own >> np.uint64(24)) & np.uint64(len(seen) - 1)
-        if (is_within | is_outside) and seen[slot] != own:
+    for start in range(0, len(values), 64):
+        # Few values pass. Marking them with bits is vectorised, and has no branch to mispredict.
+        block, passed = values[start : start + 64], np.uint64(0)
+        for i in range(len(block)):
+            passes = (_hash(block[i]) <= cutoff) | (block[i] < low) | (block[i] > high)
+            passed |= np.uint64(passes) << np.uint64(i)
+        while passed:
+            value = block[lowest_bit(passed)]
+            passed &= passed - np.uint64(1)
+            own = _hash(value)
+            slot = (own >> np.uint64(24)) & np.uint64(len(seen) - 1)
+            if seen[slot] == own:
+                continue
             seen[slot] = own
-            if is_within:
+            if own <= cutoff:
                 hashes[n_hashes] = own
                 n_hashes += 1
-            if is_outside:
-                outside[n_outside] = value
+            if (value < low) | (value > high):
+                outside[n_outside] = value + 0.0
                 n_outside += 1
     return hashes[:n_hashes].copy(), outside[:n_outside].copy()
 

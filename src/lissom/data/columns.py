@@ -4,6 +4,7 @@ import datetime
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
 from itertools import compress
 from typing import Any, Literal, TypeAlias
 
@@ -154,9 +155,7 @@ class Column:
         factor = self.as_factor()
         if factor.levels == levels:
             return factor.values
-        position = {level: code for code, level in enumerate(levels)}
-        mapping = [position.get(level, len(levels)) for level in factor.levels]
-        return np.array([*mapping, -1], dtype=np.int32)[factor.values]
+        return _positions(factor.levels, levels)[factor.values]
 
     def require_kind(self, kind: str) -> None:
         """Refuse new data whose numbers would silently mean something else than at the fit."""
@@ -173,6 +172,12 @@ class Column:
             f"{self.name!r} held {held} when the model was fitted, but holds "
             f"{kind_words(self.kind, self.form)} now. Convert it."
         )
+
+
+@lru_cache(maxsize=8)  # the parts of large data ask for the same again and again
+def _positions(own: tuple[str, ...], levels: tuple[str, ...]) -> Array:
+    position = {level: code for code, level in enumerate(levels)}
+    return np.array([*(position.get(level, len(levels)) for level in own), -1], dtype=np.int32)
 
 
 def _exact_factor(name: str, exact: Array, present: Array) -> Column:

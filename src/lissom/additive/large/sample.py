@@ -77,7 +77,7 @@ class RowSample:
         """Merges can decide the order of levels, so their times ignore how stale a cutoff was."""
         self._parts.append(part)
         self._cutoff = min(self._cutoff, part.cutoff)
-        self._n_waiting += np.count_nonzero(part.priorities <= self._cutoff)
+        self._n_waiting += int(np.count_nonzero(part.priorities <= self._cutoff))
         is_full = self._n_waiting > 2 * max(self._size, len(self._parts[0].copies))
         if is_full or len(self._parts) > _MOST_WAITING_PARTS:
             self.merged()
@@ -94,7 +94,7 @@ class RowSample:
         found = []
         for key, column in columns.items():
             if column.kind == "boolean":
-                found.append(_rows_of_levels(column.values.astype(np.int32), 2, hashes))
+                found.append(_rows_of_levels((column.values != 0).astype(np.int32), 2, hashes))
             elif column.kind == "factor" or key in self._wanted.as_levels:
                 factor = column.as_factor()
                 for codes in np.atleast_2d(factor.values.T):
