@@ -196,3 +196,12 @@ def test_predictions_in_long_batches_equal_those_in_short_ones():
     x = random.gamma(2, size=300_000)
     fit = lissom.gam("y ~ lo(x)", {"x": x, "y": np.sin(x) + random.normal(size=len(x))})
     assert_allclose(fit.predict({"x": x})[::9_000], fit.predict({"x": x[::9_000]}), atol=1e-9)
+
+
+@pytest.mark.parametrize("terms", ["lo(x) + lo(z)", "lo(x, z)"])
+def test_the_fitted_rows_get_the_intervals_of_any_others(terms):
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 120))
+    fit = lissom.gam(f"y ~ {terms}", {"y": np.sin(x) + z**2 + noise, "x": x, "z": z})
+    whole, some = (fit.interval({"x": x[first:], "z": z[first:]}) for first in (0, 1))
+    assert_allclose(whole[1:], some, atol=1e-10)
+    assert len(fit.interval({"x": x[:0], "z": z[:0]})) == 0

@@ -39,9 +39,9 @@ def mixture_tail(statistic: float, weights: Array, scale_df: float = np.inf) -> 
     weights, counts = weights / largest, np.ones(len(weights))
     if len(weights) > 40:  # near weights are pooled
         pool = np.rint(100 * weights).astype(int)
-        counts = np.bincount(pool)
-        weights, counts = np.bincount(pool, weights)[counts > 0], counts[counts > 0]
-        weights /= counts
+        sizes = np.bincount(pool)
+        counts = sizes[sizes > 0].astype(float)
+        weights = np.bincount(pool, weights)[sizes > 0] / counts
     statistics = np.array([statistic / largest])
     return float(mixture_tails(statistics, weights[None], counts[None], scale_df)[0])
 

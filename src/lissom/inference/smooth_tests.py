@@ -61,7 +61,8 @@ def _scores(solution: Solution, place: slice) -> Array:
 
 def _curve_tests(solution: Solution, places: list[slice], scale_df: float) -> list[SmoothTest]:
     """The statistic of Wood (2013a, section 2.2), whose rank need not be whole."""
-    tests, fractional, mixtures = [], [], []
+    tests: list[SmoothTest] = []
+    fractional, mixtures = [], []
     for place, rank in zip(places, alternative_edf(solution, places).tolist(), strict=True):
         scores = _scores(solution, place)
         rank = float(min(max(1, rank), len(scores)))
@@ -112,7 +113,7 @@ def _variance_test(solution: Solution, place: slice, fixed: Array, scale_df: flo
         rank = _rank(gram) - _rank(gram[: len(flat), : len(flat)])
     else:
         statistic, weights = _grouped_test(solution, place)
-        rank = np.count_nonzero(weights > 1e-6 * weights.max())
+        rank = int(np.count_nonzero(weights > 1e-6 * weights.max()))
         patches = solution.penalty.within(place).patches
         if any(hasattr(patch.matrix, "tocoo") for patch in patches) and weights.sum() > 1e-7:
             weights = _weights_of_tied_levels(solution, place)
