@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -128,13 +128,36 @@ def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) ->
     threads = min(len(work), thread_count()) if len(work) > 1 else 1
     if threads == 1:
         return [function(item) for item in work]
-    # A pool per call costs about 0.1 ms and is safe across forks.
+    waiting, run = deque(enumerate(work)), _in_this_context(function)
+    results: dict[int, _Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def take_turns() -> None:
+        _mark_worker()
+        with suppress(IndexError):
+            while True:
+                place, item = waiting.popleft()
+                try:
+                    results[place] = run(item)
+                except BaseException as error:
+                    errors[place] = error
+                    waiting.clear()
+
+    # The caller works too: to wait, it would take Python's lock from the others at every result.
+    others = [threading.Thread(target=take_turns) for _ in range(threads - 1)]
     with serial_blas():
-        pool = ThreadPoolExecutor(threads, initializer=_mark_worker)
         try:
-            return list(pool.map(_in_this_context(function), work))
+            for thread in others:
+                thread.start()
+            take_turns()
         finally:
-            pool.shutdown(cancel_futures=True)
+            _worker.active = False
+            waiting.clear()
+            for thread in filter(threading.Thread.is_alive, others):
+                thread.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in range(len(work))]
 
 
 def stream_threads(

@@ -164,7 +164,9 @@ def add_cross(
     """
     line, places = out.shape[1], np.empty(len(w), np.uint32)
     extents = [_extent(starts[run]) for run in range(len(starts))]
-    other_extents = [_extent(other_starts[run]) for run in range(len(other_starts))]
+    other_extents = extents
+    if starts.ctypes.data != other_starts.ctypes.data:
+        other_extents = [_extent(other_starts[run]) for run in range(len(other_starts))]
     for pair in range(len(pairs)):
         r, s, share, width = pairs[pair, 0], pairs[pair, 1], shares[pair], widths[pairs[pair, 0]]
         rows, left, columns, right = starts[r], values[r], other_starts[s], other_values[s]

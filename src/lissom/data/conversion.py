@@ -13,9 +13,11 @@ import numpy as np
 from lissom.data.columns import MOST_EXACT, Column, Form, integer_column, numerals_as_numbers
 from lissom.data.times import DAY, to_days, zone_name
 from lissom.errors import DataError, listing
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 
 _FEW = 16  # so few texts are quicker to read without pandas
+_TEXT_ROWS = 2**18  # for one thread
 
 
 def read_column(values: Any, name: str, may_be_matrix: bool = False) -> Column:
@@ -199,7 +201,7 @@ def text_column(name: str, codes: Array, labels: Sequence[str | None]) -> Column
     levels = tuple(sorted(label for label in set(labels) if label is not None))
     position: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
     ranks = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32)
-    return Column(name, ranks[codes], "factor", levels, form="text")
+    return Column(name, ranks.take(codes, mode="wrap"), "factor", levels, form="text")
 
 
 def _from_polars(series: Any, name: str) -> Column:
@@ -229,7 +231,8 @@ def _from_arrow(array: Any, name: str) -> Column:
     if isinstance(array, pa.ExtensionArray):  # such as pandas' periods and intervals
         return _from_pandas(pa.table({name: array}).to_pandas(), name)
     if stored in (pa.string(), pa.large_string(), pa.string_view()):
-        encoded = array.dictionary_encode()
+        parts = [array[rows] for rows in row_slices(len(array), _TEXT_ROWS)] or [array]
+        encoded = pa.concat_arrays(map_threads(pa.Array.dictionary_encode, parts))
         return text_column(name, arrow_codes(encoded), encoded.dictionary.to_pylist())
     if types.is_dictionary(stored):
         return _categories(_from_arrow(array.dictionary, name), arrow_codes(array), stored.ordered)
