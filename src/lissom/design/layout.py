@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from lissom.bases.elementary import Identity, Indicators, LevelScores
 from lissom.design.blocks import Columns, Combination, Margin, Product
 from lissom.design.departures import Departures
 from lissom.design.matrix import Design, Runs
+from lissom.linalg.thinning import thinned
 from lissom.records import Array
 
 # Below this many cells the dense route costs less than loading Numba does.
@@ -40,16 +40,6 @@ def wants_compact(n_rows: int, products: Sequence[Product]) -> bool:
 
 def _round_up(count: int) -> int:
     return -(-count // 4) * 4
-
-
-def thinned(matrix: Array) -> Any:
-    """Sparse if it is large and nearly all zeros, as a map with a copy for each level is."""
-    if matrix.size < 100_000 or np.count_nonzero(present := matrix != 0) > matrix.size / 20:
-        return matrix
-    from scipy.sparse import csr_array
-
-    places = np.flatnonzero(present)
-    return csr_array((matrix.flat[places], np.divmod(places, matrix.shape[1])), matrix.shape)
 
 
 @dataclass(frozen=True, eq=False)

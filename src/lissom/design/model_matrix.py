@@ -11,14 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from lissom.design.layout import GroupLayout, Layout, thinned
+from lissom.design.layout import GroupLayout, Layout
 from lissom.design.matrix import Design
 from lissom.design.rows import Demands, Encoder, Rows, Source, Sums
 from lissom.design.tail import Tail
 from lissom.linalg.arrow import Arrow, BorderedArrow
 from lissom.linalg.sparse import SparseMatrix
+from lissom.linalg.thinning import thinned
 from lissom.parallel import row_slices
 from lissom.records import Array
+
+
+def _used_columns(matrix: Array) -> slice:
+    used = np.flatnonzero(matrix.any(axis=0))
+    return slice(used[0], used[-1] + 1) if len(used) else slice(0)
 
 
 class _BlockMap:
@@ -26,14 +32,10 @@ class _BlockMap:
 
     def __init__(self, matrix: Array, layout: Layout) -> None:
         self.matrix, self.shape = matrix, matrix.shape
-        self.blocks: list[tuple[slice, Array | slice, Any]] = [(slice(None), slice(None), matrix)]
+        self.blocks: list[tuple[slice, slice, Any]] = [(slice(None), slice(None), matrix)]
         if matrix.size > 10_000:
-            used = [
-                (rows, np.flatnonzero(matrix[rows].any(axis=0))) for rows in layout.places.values()
-            ]
-            self.blocks = [
-                (rows, columns, thinned(matrix[rows, columns])) for rows, columns in used
-            ]
+            used = [(rows, _used_columns(matrix[rows])) for rows in layout.places.values()]
+            self.blocks = [(rows, own, thinned(matrix[rows, own])) for rows, own in used]
 
     def times(self, right: Array) -> Array:
         out = np.zeros((self.shape[0], right.shape[1]))
@@ -53,10 +55,9 @@ class _BlockMap:
 
     def around(self, raw: Array, other: "_BlockMap") -> Array:
         """self' raw' other. The sums of a smooth for each of many levels are mostly zeros too."""
-        maps = self._thinned, other._thinned
-        if any(map(_is_dense, maps)) or _is_dense(own := thinned(raw)):
+        if _is_dense(own := thinned(raw)) or any(map(_is_dense, (self._thinned, other._thinned))):
             return self.transposed_times(other.transposed_times(raw).T)
-        return (maps[0].T @ own.T @ maps[1]).toarray()
+        return (self._thinned.T @ own.T @ other._thinned).toarray()
 
 
 def _is_dense(matrix: Any) -> bool:

@@ -88,6 +88,14 @@ def step_to(
     return evaluate(objective, expansion, target.x)
 
 
+def with_true_gradient(objective: Objective, current: Evaluation) -> Evaluation:
+    """With the slope for its own X'WX. That of `step_to` is for the X'WX of the pass before."""
+    if not math.isfinite(current.value):
+        return current
+    point, along = current.expansion.point, current.sensitivity()
+    return current.with_slope(objective.likelihood.slope(point, along))
+
+
 def pirls(objective: Objective, current: Evaluation, tolerance: float, sloped: bool) -> Evaluation:
     """Steps until one promises to gain less log likelihood than `tolerance`."""
     previous = math.inf

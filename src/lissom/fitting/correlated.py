@@ -250,7 +250,7 @@ class CorrelatedLikelihood(Likelihood):
             "loss": more[0, 0] / 2,
             "response": more[1],
             "extreme": 0,
-            "theta": np.zeros((2, 0)),
+            "theta": np.zeros((1, 0)),
             ("normaliser", "value"): (value + log_determinant) / 2,
             ("normaliser", "gradient"): np.array([n_rows / 2]),
             ("normaliser", "hessian"): np.zeros((1, 1)),

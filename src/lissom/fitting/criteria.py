@@ -7,7 +7,7 @@ gradient of the true criterion (Wood 2011) at the point of expansion, once β ha
 
 import math
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -140,6 +140,12 @@ class Evaluation:
     def drift(self) -> float:
         """What the criterion gains because the weights W move with β and θ."""
         return 0.0 if self.expansion.slope is None else float(self.expansion.slope @ self.moves)
+
+    def with_slope(self, slope: Array) -> "Evaluation":
+        moved = copy(self)
+        moved.expansion = replace(self.expansion, slope=slope)
+        moved.value += moved.drift - self.drift
+        return moved
 
     def _add_drift(self, gradient: Array, hessian: Array) -> None:
         if (slope := self.expansion.slope) is not None:

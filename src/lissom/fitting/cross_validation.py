@@ -203,7 +203,7 @@ class CrossValidation(DirectCriterion):
         outer = Arrow(full_fit.root @ (sums["outer"] + sums["outer"].T) @ full_fit.root.T / 2)
         slope = np.append(matrix.vector(sums, "slope"), sums["theta"])
         if not family.is_quadratic:
-            slope -= likelihood.expand(full_fit.point, along=outer).slope
+            slope -= likelihood.slope(full_fit.point, outer)
         in_beta, in_theta = np.split(slope, [matrix.size])
         loss = sums["loss"] + in_beta @ (current.beta - full_fit.point.beta) + current.floor
         gradient = in_beta @ current.jacobian

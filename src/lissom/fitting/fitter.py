@@ -11,7 +11,14 @@ import numpy as np
 from lissom.design.rows import MemorySource
 from lissom.errors import DataError
 from lissom.fitting.basins import other_basins, tries_near_misses
-from lissom.fitting.coefficients import NoProgress, descend, evaluate, pirls, step_to
+from lissom.fitting.coefficients import (
+    NoProgress,
+    descend,
+    evaluate,
+    pirls,
+    step_to,
+    with_true_gradient,
+)
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.likelihood import Point
 from lissom.fitting.outer import (
@@ -132,9 +139,11 @@ def _cold_start(
         expansion = descend(objective, base, target, guess.penalty, abs(base.loss))
     current = feasible(objective, evaluate(objective, expansion, x)).at_best_scale()
     current = pirls(objective, current, 3, False)
-    # A last step, with log φ in its place, brings in the normaliser and the exact gradient.
     current = feasible(objective, current.at_best_scale())
-    return objective, feasible(objective, step_to(objective, current.expansion, current, sloped))
+    if problem.likelihood.family.has_scale or len(current.theta):
+        # A last step, with log φ in its place, brings in the normaliser.
+        current = feasible(objective, step_to(objective, current.expansion, current, False))
+    return objective, with_true_gradient(objective, current) if sloped else current
 
 
 def _warm_start(
@@ -200,8 +209,7 @@ def _search_from(tolerance: float, found: Optimum, x: Array) -> Optimum | None:
         ceiling = found.evaluation.value + (10 if tries_near_misses(reached) else 0)
         if reached.expansion.curvature != "observed" or reached.value > ceiling:
             return None
-        reached = step_to(objective, reached.expansion, reached, True)
-        return outer_iteration(objective, reached, tolerance, most=20)
+        return outer_iteration(objective, with_true_gradient(objective, reached), tolerance, 20)
     except NoProgress:
         return None
 

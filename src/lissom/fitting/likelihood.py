@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from lissom.design.model_matrix import ModelMatrix
+from lissom.design.model_matrix import Chunk, ModelMatrix
 from lissom.design.rows import Demands, Rows, Source, Summariser, Sums, alongside, sums_alongside
 from lissom.families.base import Family, Normaliser
 from lissom.linalg.arrow import Arrow
@@ -69,6 +69,28 @@ def _normaliser(sums: Sums) -> Normaliser | None:
     return Normaliser(*(sums["normaliser", name] for name in ("value", "gradient", "hessian")))
 
 
+def _zero_slope(matrix: ModelMatrix, point: Point) -> Sums:
+    return matrix.zero_vector("slope") | {"theta slope": np.zeros(len(point.theta))}
+
+
+def _add_slope(
+    sums: Sums,
+    family: Family,
+    rows: Rows,
+    chunk: Chunk,
+    eta: Array,
+    theta: Array,
+    raw_along: Sequence[Array],
+) -> None:
+    slope = family.hessian_slope(rows.y, eta, rows.w, theta, chunk.quadratic(raw_along))
+    chunk.add_transposed_times(slope, sums, "slope")
+    sums["theta slope"] += slope[len(eta) :].sum(axis=1)
+
+
+def _slope(matrix: ModelMatrix, sums: Sums) -> Array:
+    return np.append(matrix.vector(sums, "slope"), sums["theta slope"])
+
+
 @dataclass(frozen=True, eq=False)
 class _ExpansionPass:
     matrix: ModelMatrix
@@ -84,9 +106,10 @@ class _ExpansionPass:
         matrix, family, theta = self.matrix, self.family, self.point.theta
         count, extra = len(matrix.layouts), len(theta)
         sums: Sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2), "extreme": 0}
-        for name in ["gradient", *range(extra), *([] if self.raw_along is None else ["slope"])]:
+        for name in ["gradient", *range(extra)]:
             sums |= matrix.zero_vector(name)
-        sums |= {"theta": np.zeros((extra + 2, extra))}
+        sums |= {"theta": np.zeros((extra + 1, extra))}
+        sums |= {} if self.raw_along is None else _zero_slope(matrix, self.point)
         for rows in chunks:
             y, w, chunk = rows.y, rows.w, matrix.chunk(rows.design)
             eta = chunk.times(self.raw_beta, rows.offsets)
@@ -117,10 +140,25 @@ class _ExpansionPass:
             for j in range(extra):
                 chunk.add_transposed_times(loss.hessian[count + j], sums, j)
             if self.raw_along is not None:
-                slope = family.hessian_slope(y, eta, w, theta, chunk.quadratic(self.raw_along))
-                chunk.add_transposed_times(slope, sums, "slope")
-                sums["theta"][extra + 1] += slope[count:].sum(axis=1)
+                _add_slope(sums, family, rows, chunk, eta, theta, self.raw_along)
         return sums
+
+
+@np.errstate(all="ignore")
+def _slope_pass(
+    matrix: ModelMatrix,
+    family: Family,
+    point: Point,
+    raw_beta: Sequence[Array],
+    raw_along: Sequence[Array],
+    chunks: Iterable[Rows],
+) -> Sums:
+    sums = _zero_slope(matrix, point)
+    for rows in chunks:
+        chunk = matrix.chunk(rows.design)
+        eta = chunk.times(raw_beta, rows.offsets)
+        _add_slope(sums, family, rows, chunk, eta, point.theta, raw_along)
+    return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,9 +241,7 @@ class Likelihood:
         if sums is None:
             sums = self.source.total(self.expansion_pass(point, curvature, along), matrix.demands)
         mixed = np.reshape([matrix.vector(sums, j) for j in range(extra)], (extra, matrix.size))
-        slope = (
-            None if along is None else np.append(matrix.vector(sums, "slope"), sums["theta"][-1])
-        )
+        slope = None if along is None else _slope(matrix, sums)
         gradient = np.append(matrix.vector(sums, "gradient"), sums["theta"][extra])
         return Expansion(
             point,
@@ -220,6 +256,13 @@ class Likelihood:
             sums["response"],
             sums["extreme"],
         )
+
+    def slope(self, point: Point, along: Arrow) -> Array:
+        """`Expansion.slope` alone, by a pass that forms no X'WX."""
+        matrix = self.matrix
+        raw = matrix.raw_vectors(point.beta), matrix.raw_matrices(along)
+        each = partial(_slope_pass, matrix, self.family, point, *raw)
+        return _slope(matrix, self.source.total(each, matrix.demands))
 
     def totals(self, point: Point, other: Summariser | None = None) -> Totals:
         matrix = self.matrix

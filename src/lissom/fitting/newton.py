@@ -28,24 +28,29 @@ class Minimum:
     status: Status
 
 
-def _direction(gradient: Array, hessian: Array, n_smoothing: int) -> tuple[Array, Array]:
+def _direction(
+    gradient: Array, hessian: Array, n_smoothing: int, felt: float
+) -> tuple[Array, Array]:
     """Newton's step with the eigenvalues made positive (Wood 2011), and a bolder one.
 
     Where the criterion is like a + b·exp(∓x), Newton's steps all have length one. The bolder step
-    goes at once to where it is flat or, coming from there, to where it begins to matter.
+    goes at once to where it is flat or, coming from there, to where its slope is `felt`. Nor is it
+    shortened for the sake of one parameter that would go too far.
     """
     curvature = hessian.diagonal()
     scale = 1 / np.sqrt(np.maximum(np.abs(curvature), 0.1 * np.abs(gradient)))
     values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
     step = -scale * (vectors @ ((scale * gradient) @ vectors / np.maximum(np.abs(values), 1e-7)))
-    step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
+    bold = step
+    if (longest := np.abs(step).max()) > _LONGEST_STEP:
+        bold, step = step.clip(-_LONGEST_STEP, _LONGEST_STEP), step * (_LONGEST_STEP / longest)
     size = np.abs(gradient)
     creeping = (size < 0.03) & (np.abs(np.abs(curvature) - size) < 0.12 * size)
     creeping[n_smoothing:] = False
     if not creeping.any():
-        return step, step
-    leaps = np.log(np.where(curvature > 0, 2 * size / _FLAT, 0.1 / size))
-    return step, np.where(creeping, -np.sign(gradient) * np.maximum(leaps, 1), step)
+        return step, bold
+    leaps = np.log(np.where(curvature > 0, 2 * size / _FLAT, felt / size))
+    return step, np.where(creeping, -np.sign(gradient) * np.maximum(leaps, 1), bold)
 
 
 def minimise(
@@ -62,7 +67,7 @@ def minimise(
     It may stop once a step promises less than a `share` of what has been gained, or than `least`.
     """
     added = np.zeros((len(first.x), len(first.x))) if added is None else added
-    current, value = first, first.value
+    current, value, felt = first, first.value, 0.1
     noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
     for _ in range(_MOST_STEPS):
         x = current.x
@@ -74,7 +79,7 @@ def minimise(
         if not moving.any():
             return Minimum(current, value, gradient, hessian, "converged")
         n_smoothing = int(moving[: current.criterion.n_free].sum())
-        plain, bold = _direction(gradient[moving], hessian[moving][:, moving], n_smoothing)
+        plain, bold = _direction(gradient[moving], hessian[moving][:, moving], n_smoothing, felt)
         promised = -float(gradient[moving] @ plain)
         tolerance = max(least, share * (first.value - value))
         if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
@@ -102,4 +107,5 @@ def minimise(
         if stuck or (finished and step is plain):
             return Minimum(trial, trial_value, gradient, hessian, "converged")
         current, value = trial, trial_value
+        felt /= 1 if step is bold else 30  # the leap may have passed a shallow minimum
     return Minimum(current, value, gradient, hessian, "iteration limit")

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from lissom.errors import DataError
-from lissom.fitting.coefficients import NoProgress, evaluate, pirls, step_to
+from lissom.fitting.coefficients import NoProgress, evaluate, pirls, step_to, with_true_gradient
 from lissom.fitting.criteria import Evaluation
 from lissom.fitting.likelihood import Expansion
 from lissom.fitting.newton import Minimum, minimise
@@ -27,6 +27,7 @@ ROUGH = 0.1  # a search with a looser tolerance than this ignores that the weigh
 _MOST_ITERATIONS = 150
 _MOST_INDEFINITE = 30  # iterations in a row at which the likelihood has no proper maximum
 _LEAST_RADIUS = 1e-6
+_STALLED_RADIUS = 1e-3  # within which a model that cannot be minimised shows no optimum
 _LEAST_SHARE = 0.05  # of the gain that the model promised, for a step to be kept
 _NOISE = 1e-6  # in the values of two expansions at one point
 _FURTHEST_FALL = 4.0  # of a log λ in one iteration: the slope holds only near where it was taken
@@ -112,7 +113,8 @@ def is_better(reached: Evaluation, current: Evaluation, promised: float) -> bool
     if curvatures[0] != curvatures[1]:  # their values cannot be compared
         return curvatures[1] == "observed"
     doubt = _NOISE + 1e-13 * abs(current.value) + _pending(current) + _pending(reached)
-    doubt += min(abs(current.drift) + abs(reached.drift), 1)  # only a first-order estimate
+    drift = abs(current.drift) + abs(reached.drift)  # only a first-order estimate
+    doubt += min(10 * drift**2, drift, 1)
     if reached.expansion.slope is None or current.expansion.slope is None:
         doubt += 1 + promised  # the promise itself was only approximate
     return reached.value <= current.value - _LEAST_SHARE * promised + doubt
@@ -180,15 +182,15 @@ class _TrustRegion:
     def _reach(self, target: Evaluation) -> Evaluation:
         """The true criterion at the target's x."""
         objective, expansion, sloped = self.objective, self.current.expansion, self.sloped
-        # Among many rows the slope is small, and a short step hardly changes it.
-        keeps_slope = self.plentiful and self.iteration == 1 and self.remaining < 30
-        reached = step_to(
-            objective, expansion, target, sloped, expansion.slope if keeps_slope else None
-        )
-        reached = pirls(objective, reached, max(0.03 * self.remaining, self.tolerance / 10), sloped)
-        if sloped and self.iteration > 1 and not self.plentiful:  # the slope lags one pass behind
-            reached = step_to(objective, reached.expansion, reached, sloped)
-        return reached
+        tolerance = max(0.03 * self.remaining, self.tolerance / 10)
+        if sloped and not self.plentiful:
+            reached = step_to(objective, expansion, target, False)
+            reached = with_true_gradient(objective, pirls(objective, reached, tolerance, False))
+        else:  # among many rows the slope is small, and a short step hardly changes it
+            keeps_slope = self.plentiful and self.iteration == 1 and self.remaining < 30
+            slope = expansion.slope if keeps_slope else None
+            reached = step_to(objective, expansion, target, sloped, slope)
+        return pirls(objective, reached, tolerance, sloped)
 
     def _learn_curvature(self, best: Minimum, reached: Evaluation) -> bool:
         """What the expansions miss, by a symmetric rank-one update, if this step can show it."""
@@ -201,6 +203,7 @@ class _TrustRegion:
         along, lengths = float(missed @ moved), np.linalg.norm(missed) * np.linalg.norm(moved)
         if learnt := np.abs(moved).max() <= 1 and abs(along) > 0.01 * lengths:
             self.correction = self.correction + np.outer(missed, missed) / along
+            self.radius = min(self.radius, 1)  # what was learnt holds only nearby
         return learnt
 
     def take(self, best: Minimum, held_back: bool) -> bool:
@@ -240,6 +243,9 @@ def outer_iteration(
     indefinite = 0
     for search.iteration in range(most or _MOST_ITERATIONS):
         best, held_back = search.propose()
+        if best.status != "converged" and search.radius < _STALLED_RADIUS:
+            status = "no progress"
+            break
         if not held_back and search.is_finished():
             return Optimum(objective, best.evaluation, best.hessian, "converged", start.expansion)
         is_indefinite = search.current.expansion.curvature == "expected"

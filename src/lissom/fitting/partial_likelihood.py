@@ -170,6 +170,9 @@ class PartialLikelihood(Likelihood):
     ) -> Expansion:
         return self._expanded(point, along)[0]
 
+    def slope(self, point: Point, along: Arrow) -> Array:
+        return np.asarray(self._expanded(point, along)[0].slope)
+
     def totals(self, point: Point, other: Summariser | None = None) -> Totals:
         sets, (expansion, risks, means) = self._sets, self._expanded(point, None)
         deviance = sets.weights @ event_deviance(

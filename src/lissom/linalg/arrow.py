@@ -13,6 +13,7 @@ import numpy as np
 from lissom.linalg.factorisation import Factorisation, Symmetric, covariance_factor, whole_inverse
 from lissom.linalg.level_blocks import LEAST_SIZE, LevelBlocks, LevelInverse
 from lissom.linalg.penalty_matrix import Patch, PenaltyMatrix, PenaltyStack
+from lissom.linalg.thinning import thinned
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array, Shape, record
 
@@ -44,7 +45,7 @@ def _traces_by_roots(left: Array, right: Array, stack: PenaltyStack, ranks: list
 
 def paired_traces(left: Array, right: Array, stack: PenaltyStack) -> Array:
     """tr(A S_j B S_k), (J, J), for dense symmetric A and B."""
-    traces = stack.diagonals @ (left * right) @ stack.diagonals.T
+    traces = thinned(stack.diagonals) @ (left * right) @ stack.diagonals.T
     ranks = [len(p.root) for _, p in stack.patches if p.root is not None and p.copies == 1]
     if 2 < len(ranks) == len(stack.patches) and sum(ranks) <= 2 * len(left):
         return traces + _traces_by_roots(left, right, stack, ranks)
@@ -178,7 +179,7 @@ class DenseInverse(Factorisation):
         return len(self.corner)
 
     def times(self, v: Array) -> Array:
-        return self.corner @ v
+        return self.corner @ v if v.ndim == 1 else (thinned(v.T) @ self.corner).T
 
     def selected(self, pattern: Any = None) -> Arrow:
         return Arrow(self.corner)
