@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import cholesky_banded
 
-from lissom.bases.radial import (
-    squared_distances,
-)
+from lissom.bases.radial import squared_distances
 from lissom.bases.spline import SplineBasis
 from lissom.bases.stand_ins import SHARED_BY, lagrange_weights, rounded_down
 from lissom.records import Array
@@ -18,18 +17,15 @@ def _leading_eigenvectors(
     times: Callable[[Array], Array], count: int, rank: int
 ) -> tuple[Array, Array]:
     """The `rank` eigenvalues of largest size, falling, of the matrix that `times` applies."""
-    if count <= max(100, 5 * rank):
+    if count <= max(70, 5 * rank):
         values, vectors = np.linalg.eigh(times(np.eye(count)))
     else:
         from scipy.sparse.linalg import LinearOperator, eigsh
 
-        def product(vector: Array) -> Array:
-            return times(vector.reshape(-1, 1))
-
+        operator = LinearOperator((count, count), times, dtype=float)
+        operator.matvec = times  # SciPy's own checks cost as much as a small product
         start = np.random.default_rng(0).normal(size=count)
-        values, vectors = eigsh(
-            LinearOperator((count, count), product, dtype=float), rank, v0=start
-        )
+        values, vectors = eigsh(operator, rank, v0=start, tol=1e-10)
     largest = np.argsort(-np.abs(values))[:rank]
     largest = largest[np.argsort(-values[largest])]
     vectors = vectors[:, largest]
@@ -46,11 +42,10 @@ def leading_weights(times: Callable[[Array], Array], root: Array, rank: int) -> 
     diagonal root is given as a vector.
     """
     if root.ndim == 1:
-        column = root[:, None]
         values, vectors = _leading_eigenvectors(
-            lambda v: column * times(column * v), len(root), rank
+            lambda v: (root * times((root * v.T).T).T).T, len(root), rank
         )
-        return values, vectors * column
+        return values, vectors * root[:, None]
     values, vectors = _leading_eigenvectors(lambda v: root.T @ times(root @ v), root.shape[1], rank)
     return values, root @ vectors
 
@@ -87,10 +82,20 @@ def masses_on_a_line(points: Array, knots: Array, degree: int) -> Array:
         root = np.zeros((count, len(points)))
         root[near, np.arange(len(points))[:, None]] = weights
         return root
-    cells = near[:, :, None] * count + near[:, None]
-    products = weights[:, :, None] * weights[:, None]
-    masses = np.bincount(cells.ravel(), products.ravel(), count**2).reshape(count, count)
-    return np.linalg.cholesky(masses + np.diag(1e-12 * masses.diagonal() + 1e-30))
+    near, weights, size = near.T, weights.T, degree + 1
+    bands = np.array(
+        [
+            np.bincount(
+                near[: size - j].ravel(), (weights[j:] * weights[: size - j]).ravel(), count
+            )
+            for j in range(size)
+        ]
+    )
+    bands[0] += 1e-12 * bands[0] + 1e-30
+    root = np.zeros((count, count))
+    for j, band in enumerate(cholesky_banded(bands, lower=True, check_finite=False)):
+        np.fill_diagonal(root[j:], band[: count - j])
+    return root
 
 
 def centres_in_space(points: Array, count: int) -> tuple[Array, Array]:

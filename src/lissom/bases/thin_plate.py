@@ -105,11 +105,11 @@ def _on_a_line(knots: Array, root: Array, size: int, shift: float) -> SplineBasi
     span = knots[-1] - knots[0]
     unit = (knots - shift) / span
     line = np.column_stack([np.ones(len(unit)), unit])
-    radial = radial_matrix(unit[:, None], unit[:, None], 2) if len(unit) <= 400 else None
 
-    def times(weights: Array) -> Array:
-        return _integrate_cubics(unit, weights)[0] if radial is None else radial @ weights
+    def by_sums(weights: Array) -> Array:
+        return _integrate_cubics(unit, weights.reshape(len(unit), -1))[0].reshape(weights.shape)
 
+    times = by_sums if len(unit) > 400 else radial_matrix(unit[:, None], unit[:, None], 2).dot
     weights, _ = _radial_weights(times, line, root, size)
     values, slopes, curvatures = _integrate_cubics(unit, weights)
     curvatures[[0, -1]] = 0

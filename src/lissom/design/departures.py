@@ -27,6 +27,7 @@ class Departures:
 
     common: Array  # b
     sparse: Any
+    transposed: Any  # D', which SciPy is slow to make anew
     quads: tuple[Array, ...]
 
     @classmethod
@@ -42,17 +43,17 @@ class Departures:
 
         starts, columns, values, *order = _kernels().gather(dense, common)
         sparse = csr_array((values, columns, starts), dense.shape)
-        return cls(common, sparse, (starts, columns, values, *order))
+        return cls(common, sparse, sparse.T, (starts, columns, values, *order))
 
     def times(self, beta: Array) -> Array:
         return self.sparse @ beta + self.common @ beta
 
     def transposed_times(self, v: Array) -> Array:
-        return v @ self.sparse + v.sum() * self.common
+        return self.transposed @ v + v.sum() * self.common
 
     def add_half_gram(self, w: Array, out: Array) -> None:
         """As `Design.add_half_gram`."""
-        shared = w @ self.sparse + w.sum() / 2 * self.common
+        shared = self.transposed @ w + w.sum() / 2 * self.common
         _kernels().add_half_gram(*self.quads, read_only(w), self.common, shared, out)
 
     def quadratic(self, middle: Array) -> Array:

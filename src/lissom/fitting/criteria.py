@@ -95,6 +95,8 @@ class Evaluation:
     @property
     def rounding(self) -> float:
         """The error in log|H + S| from adding penalties that are large and not diagonal."""
+        if not self.penalty.patches:
+            return 0.0
         variances = self.inverse.corner.diagonal()
         inside = self.penalty.only(slice(0, len(variances))).patches
         each = (np.tile(p.matrix.diagonal(), p.copies) @ variances[p.place] for p in inside)
@@ -157,6 +159,18 @@ class Evaluation:
     def derivatives(self) -> tuple[Array, Array]:
         """The gradient and the Hessian in x."""
         raise NotImplementedError
+
+    @cached_property
+    def known_derivatives(self) -> tuple[Array, Array]:
+        """`derivatives`, found once. They must not be changed in place."""
+        return self.derivatives()
+
+    def __copy__(self) -> "Evaluation":
+        """A copy is made to be changed, so it must find its own derivatives."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        vars(other).pop("known_derivatives", None)
+        return other
 
     def sensitivity(self) -> Arrow:
         """The criterion's derivative in X'WX."""

@@ -71,7 +71,7 @@ def minimise(
     noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
     for _ in range(_MOST_STEPS):
         x = current.x
-        gradient, hessian = current.derivatives()
+        gradient, hessian = current.known_derivatives
         gradient, hessian = gradient + added @ (x - first.x), hessian + added
         # On a plateau the gradient is tiny, but it still shows a way down if it is concave there.
         moving = np.abs(gradient) > np.where(hessian.diagonal() > 0, _FLAT, 1e-11)

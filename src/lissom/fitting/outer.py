@@ -198,7 +198,9 @@ class _TrustRegion:
             return False
         moved = reached.x - self.current.x
         missed = (
-            reached.derivatives()[0] - best.evaluation.derivatives()[0] - self.correction @ moved
+            reached.known_derivatives[0]
+            - best.evaluation.known_derivatives[0]
+            - self.correction @ moved
         )
         along, lengths = float(missed @ moved), np.linalg.norm(missed) * np.linalg.norm(moved)
         if learnt := np.abs(moved).max() <= 1 and abs(along) > 0.01 * lengths:

@@ -9,13 +9,22 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from lissom.linalg.factorisation import Factorisation, Symmetric, covariance_factor, whole_inverse
+from lissom.linalg.factorisation import (
+    Factorisation,
+    Symmetric,
+    cholesky,
+    covariance_factor,
+    inverse_root,
+)
 from lissom.linalg.level_blocks import LEAST_SIZE, LevelBlocks, LevelInverse
 from lissom.linalg.penalty_matrix import Patch, PenaltyMatrix, PenaltyStack
 from lissom.linalg.thinning import thinned
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array, Shape, record
+
+_LEAST_FACTORED = 64
 
 
 def _halves(tall: Array) -> list[slice]:
@@ -100,7 +109,10 @@ class Arrow(Symmetric):
     def inverse(self, penalty: PenaltyMatrix) -> "DenseInverse":
         if not penalty.patches and self._levels:
             return _InverseByLevel(self._levels.inverse(penalty.diagonal))
-        return DenseInverse(*whole_inverse(penalty.added_to(self.corner)))
+        if len(self.corner) >= _LEAST_FACTORED:
+            return _Factored(*cholesky(penalty.added_to(self.corner).T, overwrite=True))
+        root, log_determinant = inverse_root(penalty.added_to(self.corner))
+        return DenseInverse(root @ root.T, log_determinant)
 
     def inverse_within(
         self, kept: Array, penalty: PenaltyMatrix, whole: Factorisation
@@ -203,9 +215,31 @@ class DenseInverse(Factorisation):
         return self
 
 
-class _InverseByLevel(DenseInverse):
-    """Its `corner` is formed only if it is asked for."""
+class _Factored(DenseInverse):
+    """Its `corner` is formed only if it is asked for: a trial step needs a third of that work."""
 
+    factor: Array
+
+    def __init__(self, factor: Array, log_determinant: float) -> None:
+        vars(self).update(factor=factor, log_determinant=log_determinant)
+
+    @cached_property
+    def corner(self) -> Array:  # type: ignore[override]
+        upper = lapack.dpotri(self.factor)[0]
+        inverse = upper.T + upper
+        np.fill_diagonal(inverse, upper.diagonal())
+        return inverse
+
+    def times(self, v: Array) -> Array:
+        if v.ndim > 1:
+            return super().times(v)
+        return blas.dtrsv(self.factor, blas.dtrsv(self.factor, v, trans=1))
+
+    def kept(self) -> DenseInverse:
+        return DenseInverse(self.corner, self.log_determinant)
+
+
+class _InverseByLevel(_Factored):
     levels: LevelInverse
 
     def __init__(self, levels: LevelInverse) -> None:
@@ -229,9 +263,6 @@ class _InverseByLevel(DenseInverse):
         if stack.patches:
             return super().pair_traces(stack)
         return self.levels.pair_traces(stack.diagonals)
-
-    def kept(self) -> DenseInverse:
-        return DenseInverse(self.corner, self.log_determinant)
 
 
 @record("BorderedInverse")

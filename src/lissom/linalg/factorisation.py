@@ -1,5 +1,6 @@
 """What the fitter and a posterior need of X'WX + S, however it is stored and factorised."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
@@ -14,26 +15,21 @@ class NotPositiveDefinite(ArithmeticError):
     pass
 
 
-def inverse_root(matrix: Array, overwrite: bool = False) -> tuple[Array, float]:
+def cholesky(matrix: Array, overwrite: bool = False) -> tuple[Array, float]:
+    """Upper triangular R with R'R the matrix, and the matrix's log determinant."""
+    factor, failed = lapack.dpotrf(matrix, overwrite_a=overwrite)
+    # Cholesky's accuracy does not depend on the scales of the columns, however large a penalty is.
+    if failed or not math.isfinite(log_root := np.log(factor.diagonal()).sum()):
+        raise NotPositiveDefinite
+    return factor, 2 * float(log_root)
+
+
+def inverse_root(matrix: Array) -> tuple[Array, float]:
     """Upper triangular U with UU' the inverse of the matrix, and the matrix's log determinant."""
     if not len(matrix):
         return matrix, 0.0
-    factor, failed = lapack.dpotrf(matrix, overwrite_a=overwrite)
-    # Cholesky's accuracy does not depend on the scales of the columns, however large a penalty is.
-    if failed or not np.isfinite(log_root := np.log(factor.diagonal()).sum()):
-        raise NotPositiveDefinite
-    return lapack.dtrtri(factor, overwrite_c=True)[0], 2 * float(log_root)
-
-
-def whole_inverse(matrix: Array) -> tuple[Array, float]:
-    """The inverse of a symmetric matrix, which is overwritten, and its log determinant."""
-    root, log_determinant = inverse_root(matrix.T, overwrite=True)
-    if len(root) < 64:
-        return root @ root.T, log_determinant
-    upper = lapack.dlauum(root, overwrite_c=True)[0]
-    inverse = upper.T + upper
-    np.fill_diagonal(inverse, upper.diagonal())
-    return inverse, log_determinant
+    factor, log_determinant = cholesky(matrix)
+    return lapack.dtrtri(factor, overwrite_c=True)[0], log_determinant
 
 
 def covariance_factor(covariance: Array) -> Array:

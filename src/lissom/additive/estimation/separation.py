@@ -3,6 +3,7 @@
 import numpy as np
 
 from lissom.additive.diagnostics.checked_rows import (
+    CheckedRows,
     Largest,
     every_row,
     joined,
@@ -64,11 +65,12 @@ def _is_suspect(fit: FittedModel) -> bool:
     return bool(_errors(fit, fit.posterior, columns, n_rows).max() > _RUNNING_OFF)
 
 
-def _separated(fit: FittedModel, columns: Columns, eta: Array) -> Array:
-    errors = _errors(fit, fit.posterior, columns, eta.shape[1])
-    limits = np.maximum(_RUNNING_OFF, 2 * np.abs(eta).max(axis=0))
-    if not (errors > limits).any():
+def _separated(checked: CheckedRows) -> Array:
+    fit, columns = checked.fit, checked.rows.columns
+    errors = _errors(fit, fit.posterior, columns, len(checked.rows))
+    if not (errors > _RUNNING_OFF).any():
         return errors > _UNBOUNDED
+    limits = np.maximum(_RUNNING_OFF, 2 * np.abs(checked.eta).max(axis=0))
     parts = [part for part in fit.model.parts.values() if part.placed.term.kind == "parametric"]
     unpenalised = _errors(fit, fit.posterior.only(parts), columns, len(errors))
     return (errors > _UNBOUNDED) | (np.minimum(errors, unpenalised) > limits)
@@ -81,7 +83,7 @@ def separation_warning(fit: FittedModel) -> str | None:
     bounded = {key: np.zeros(len(v.levels), bool) for key, v in model.variables.items() if v.levels}
     for checked in every_row(fit):
         columns = checked.rows.columns
-        separated = _separated(fit, columns, checked.eta)
+        separated = _separated(checked)
         lots = uniform_draws(6, checked.first, len(separated))
         some.offer(lots[separated], {key: columns[key][separated] for key in columns})
         for key, seen in bounded.items():
