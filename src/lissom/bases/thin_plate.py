@@ -18,7 +18,7 @@ from lissom.bases.radial import (
 )
 from lissom.bases.spline import SplineBasis, clamped_knots
 from lissom.errors import DataError
-from lissom.parallel import row_slices
+from lissom.parallel import map_threads, row_slices
 from lissom.records import UNSAVED, Array, Range, Shape, record
 
 _CELLS_PER_BLOCK = 65_536
@@ -55,8 +55,12 @@ class ThinPlateBasis(Basis):
         count = len(self.centres)
         powers = monomial_powers(len(self.shift), self.order - 1)
         polynomials, values = monomials(x, powers, *derivative), np.empty((len(x), self.size))
-        for rows in row_slices(len(x), max(_CELLS_PER_BLOCK // count, self.size, 64)):
+
+        def fill(rows: slice) -> None:
             np.matmul(np.hstack([radial(x[rows]), polynomials[rows]]), self.mapping, values[rows])
+
+        blocks = row_slices(len(x), max(_CELLS_PER_BLOCK // count, self.size, 64))
+        map_threads(fill, blocks)
         return values
 
     def evaluate(self, x: Array, derivative: int = 0, axis: int = 0) -> Array:

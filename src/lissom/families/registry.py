@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
 from lissom.data.table import Table
@@ -16,6 +17,7 @@ _Kind = TypeVar("_Kind", bound=type[Family])
 
 FAMILIES: dict[str, type[Family]] = {}  # by plain name
 _SPELLINGS: dict[str, type[Family]] = {}  # by any name
+_signature = cache(inspect.signature)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
@@ -60,7 +62,7 @@ def _called(text: str) -> tuple[Family, str | None]:
     if (kind := _SPELLINGS.get(call.function)) is None:
         raise DataError(f"family={text!r} is not known. {suggestion(call.function, FAMILIES)}")
     build = getattr(kind, "from_text", kind)
-    names = list((signature := inspect.signature(build)).parameters)
+    names = list((signature := _signature(build)).parameters)
     if values and isinstance(values[0], str) and "link" in names and "link" not in named:
         named["link"] = values.pop(0)
     unnamed = [name for name in names if name not in named]  # as in R: names first, then places

@@ -1,7 +1,9 @@
 """Text to tree, with R's operators and precedence."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar
 
 from lissom.errors import FormulaError
 from lissom.formula.syntax import (
@@ -21,6 +23,8 @@ from lissom.formula.syntax import (
 
 MOST_CHARACTERS = 1_000_000
 MOST_NESTING = 60
+
+_Parsed = TypeVar("_Parsed")
 
 _TOKEN = re.compile(
     rf"""(?:\s|\#[^\n]*)*+(?:
@@ -85,10 +89,6 @@ def _tokens(source: str) -> list[_Token]:
 
 class _Parser:
     def __init__(self, source: str) -> None:
-        if not isinstance(source, str):
-            raise FormulaError(
-                f'A formula is text such as "y ~ s(x)", not {type(source).__name__}.'
-            )
         self.source = source
         self.tokens = _tokens(source)
         self.next = 0
@@ -200,6 +200,22 @@ class _Parser:
         return Call(function, tuple(arguments), keywords, **place)
 
 
+def _remembered(parse: Callable[[str], _Parsed]) -> Callable[[str], _Parsed]:
+    """A loop over groups gives the same text again and again, and trees are never changed."""
+    cached = lru_cache(maxsize=32)(parse)
+
+    @wraps(parse)
+    def checked(source: str) -> _Parsed:
+        if not isinstance(source, str):
+            raise FormulaError(
+                f'A formula is text such as "y ~ s(x)", not {type(source).__name__}.'
+            )
+        return cached(source)
+
+    return checked
+
+
+@_remembered
 def parse_expression(source: str) -> Node:
     parser = _Parser(source)
     node = parser.expression()
@@ -207,9 +223,10 @@ def parse_expression(source: str) -> Node:
     return node
 
 
+@_remembered
 def parse_sides(source: str) -> tuple[Node | None, Node]:
     """The two sides of `~`. The left may be empty."""
-    if isinstance(source, str) and len(source) > MOST_CHARACTERS:
+    if len(source) > MOST_CHARACTERS:
         raise FormulaError(f"A formula may have {MOST_CHARACTERS:,} characters at most.")
     parser = _Parser(source)
     left = None if parser.sign() == "~" else parser.expression()

@@ -34,6 +34,7 @@ class Block:
     groups: tuple[Margin, ...] = ()
     centred: bool = True  # whether it holds the constant, and so must sum to zero over the rows
     rescaled: bool = True  # whether its penalties are yet to be put on the scale of its columns
+    largest_row: float | None = None  # absolute sum of its one basis at `Request.sample`, if known
 
     @property
     def keys(self) -> list[str]:
@@ -167,13 +168,16 @@ class Recipe:
 def on_scale(whole: Block, blocks: Sequence[Block], request: Request) -> Block:
     """Each penalty S of a product of blocks on mgcv's scale, so that `sp` means the same: its
     one-norm is the square of the largest absolute row sum of X."""
-    (columns, weights), row_sums = request.sample(whole.keys), np.ones(1)
-    is_complete = whole.matrix.shape[1] == math.prod(block.matrix.shape[1] for block in blocks)
-    for block in blocks if is_complete else [whole]:
-        row_sums = row_sums * np.abs(block.values(columns, len(weights))).sum(axis=1)
+    largest = blocks[0].largest_row
+    if not (largest and len(whole.margins) == 1 and blocks[0].coordinates is None):
+        (columns, weights), row_sums = request.sample(whole.keys), np.ones(1)
+        is_complete = whole.matrix.shape[1] == math.prod(each.matrix.shape[1] for each in blocks)
+        for block in blocks if is_complete else [whole]:
+            row_sums = row_sums * np.abs(block.values(columns, len(weights))).sum(axis=1)
+        largest = row_sums.max()
     norms = [np.abs(root.T @ root).sum(axis=0).max() for root in whole.roots]
     pairs = zip(whole.roots, norms, strict=True)
-    return replace(whole, roots=[root * (row_sums.max() / norm**0.5) for root, norm in pairs])
+    return replace(whole, roots=[root * (largest / norm**0.5) for root, norm in pairs])
 
 
 TYPES: dict[str, SmoothType] = {}

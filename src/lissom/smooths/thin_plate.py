@@ -44,7 +44,9 @@ class ThinPlate(LowRank):
         factors = (shares @ values**2) ** -0.5
         kept = size if self._has_polynomials(request) else size - polynomials
         basis = self._penalised(rescaled(basis, factors[:kept]))
-        return replace(self.tied(request, basis, root), centred=self._has_polynomials(request))
+        largest = float((np.abs(values[:, :kept]) @ factors[:kept]).max())
+        block, centred = self.tied(request, basis, root), self._has_polynomials(request)
+        return replace(block, centred=centred, largest_row=largest)
 
     def _penalised(self, basis: _Plate) -> _Plate:
         return basis
