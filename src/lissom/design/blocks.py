@@ -17,6 +17,7 @@ from lissom.bases.basis import Basis
 from lissom.bases.elementary import Identity, Indicators, LevelScores
 from lissom.bases.spline import SplineBasis
 from lissom.bases.tensor_product import row_kronecker
+from lissom.bases.two_levels import TwoLevels
 from lissom.design.matrix import Runs, kernels
 from lissom.design.summation import summed_product, width_of
 from lissom.errors import DataError
@@ -83,6 +84,10 @@ class Margin:
         if isinstance(basis, Indicators):
             return len(basis.levels), 1
         return (1, 1) if isinstance(basis, Identity) else None
+
+    @cached_property
+    def two_levels(self) -> TwoLevels | None:
+        return None if self.summed else TwoLevels.of(self.basis)
 
     def to_raw(self) -> Array:
         if isinstance(self.basis, SplineBasis):

@@ -36,7 +36,7 @@ class Departures:
         if dense.shape[1] < _LEAST_COLUMNS or len(dense) < _PROBED_ROWS:
             return None
         probed = dense[np.linspace(0, len(dense) - 1, _PROBED_ROWS).astype(int)]
-        common = np.median(probed, axis=0)
+        common = np.sort(probed, axis=0)[_PROBED_ROWS // 2]
         if (probed != common).reshape(-1, 4).any(axis=1).mean() > _MOST_DENSITY:
             return None
         from scipy.sparse import csr_array

@@ -107,10 +107,18 @@ class Layout:
             if unity and isinstance(block, Product) and not block.margins
         }
         self.dense = sorted(set(range(len(blocks))) - self.sparse.keys() - self.borrowed.keys())
+        self.plates = {
+            position: (block.margins[0], plate)
+            for position, block in enumerate(blocks)
+            if compiled and isinstance(block, Product) and len(block.margins) == 1
+            if (plate := block.margins[0].two_levels)
+        }
         self.places: dict[int, slice] = {}
         end = 0
         for position in self.dense:
-            self.places[position] = slice(end, end := end + blocks[position].size)
+            plate = self.plates.get(position)
+            width = len(plate[1].to_raw) if plate else blocks[position].size
+            self.places[position] = slice(end, end := end + width)
         end = self.dense_size = _round_up(end) if compiled else end
         for position, block in self.sparse.items():
             self.places[position] = slice(end, end := end + block.raw_size)
@@ -131,6 +139,9 @@ class Layout:
         elif position in self.sparse:
             raw = self.sparse[position].to_raw()
             full[self.places[position]] = raw if matrix is None else thinned(raw) @ matrix
+        elif position in self.plates:
+            raw = self.plates[position][1].to_raw
+            full[self.places[position]] = raw if matrix is None else raw @ matrix
         else:
             full[self.places[position]] = np.eye(width) if matrix is None else matrix
         return full
@@ -139,8 +150,12 @@ class Layout:
         dense = np.zeros((n_rows, self.dense_size)) if self.dense or not self.sparse else None
         for position in self.dense:
             assert dense is not None
-            block = self.blocks[position]
-            dense[:, self.places[position]] = block.dense(columns, n_rows, self.compiled)
+            out = dense[:, self.places[position]]
+            if position in self.plates:
+                margin, plate = self.plates[position]
+                plate.fill(margin.points(columns), out)
+            else:
+                out[:] = self.blocks[position].dense(columns, n_rows, self.compiled)
         departures = Departures.of(dense) if self.compiled and dense is not None else None
         if not self.sparse:
             return Design(self.size, n_rows, dense, None, departures)

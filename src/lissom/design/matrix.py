@@ -117,7 +117,10 @@ class Design:
             self.departures.add_half_gram(w, out)
         elif self.dense is not None:
             size = self.dense.shape[1]
-            if size > 16 and w.min() >= 0:  # lets BLAS use its symmetric product
+            # The first two let BLAS use its symmetric product.
+            if size > 16 and (least := w.min()) == w.max():
+                out[:size, :size] += least / 2 * (self.dense.T @ self.dense)
+            elif size > 16 and least >= 0:
                 rooted = self.dense * np.sqrt(w / 2)[:, None]
                 out[:size, :size] += rooted.T @ rooted
             else:
