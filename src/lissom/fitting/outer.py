@@ -196,6 +196,8 @@ class _TrustRegion:
         """What the expansions miss, by a symmetric rank-one update, if this step can show it."""
         if self.iteration <= 2 or not self._has_true_gradient or reached.expansion.slope is None:
             return False
+        if _pending(self.current) > 0.01 * self.remaining:  # β's own step would pass for curvature
+            return False
         moved = reached.x - self.current.x
         missed = (
             reached.known_derivatives[0]
@@ -249,7 +251,10 @@ def outer_iteration(
             status = "no progress"
             break
         if not held_back and search.is_finished():
-            return Optimum(objective, best.evaluation, best.hessian, "converged", start.expansion)
+            hessian = best.hessian  # of the last step but one, which serves if nothing uses it
+            if search.sloped:
+                hessian = best.evaluation.known_derivatives[1] + search.correction
+            return Optimum(objective, best.evaluation, hessian, "converged", start.expansion)
         is_indefinite = search.current.expansion.curvature == "expected"
         indefinite = indefinite + 1 if is_indefinite else 0
         if indefinite > _MOST_INDEFINITE or not search.take(best, held_back):
