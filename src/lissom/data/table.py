@@ -239,7 +239,9 @@ def _column_major(matrix: Array) -> Array:
 
 def complete_rows(columns: Sequence[Column]) -> Array | None:
     """Which rows have every value, or None if all do."""
-    gaps = [gap for column in columns if (gap := column.missing()) is not None]
+    is_long = columns and len(columns[0]) > 100_000
+    found = map_threads(Column.missing, columns) if is_long else map(Column.missing, columns)
+    gaps = [gap for gap in found if gap is not None]
     return ~np.logical_or.reduce(gaps) if gaps else None
 
 
