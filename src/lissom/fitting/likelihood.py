@@ -103,45 +103,50 @@ class _ExpansionPass:
 
     @np.errstate(all="ignore")  # a trial step that overflows is refused for its infinite loss
     def __call__(self, chunks: Iterable[Rows]) -> Sums:
-        matrix, family, theta = self.matrix, self.family, self.point.theta
-        count, extra = len(matrix.layouts), len(theta)
+        matrix, extra = self.matrix, len(self.point.theta)
         sums: Sums = matrix.zero_gram() | {"loss": 0.0, "response": np.zeros(2), "extreme": 0}
         for name in ["gradient", *range(extra)]:
             sums |= matrix.zero_vector(name)
         sums |= {"theta": np.zeros((extra + 1, extra))}
         sums |= {} if self.raw_along is None else _zero_slope(matrix, self.point)
         for rows in chunks:
-            y, w, chunk = rows.y, rows.w, matrix.chunk(rows.design)
-            eta = chunk.times(self.raw_beta, rows.offsets)
-            if self.normalised:
-                _add_normaliser(sums, family, rows, self.point)
-            if self.curvature == "start":
-                guess = family.start(y, w)[0]
-                weights = family.expected_hessian(y, guess, w, theta)
-                chunk.add_gram(weights, sums)
-                chunk.add_transposed_times((weights * (eta - guess)).sum(axis=1), sums, "gradient")
-                continue
-            loss = family.loss(y, eta, w, theta)
-            sums["loss"] += loss.value
-            if not np.isfinite(loss.value):
-                continue
-            observed = self.curvature == "observed"
-            weights = loss.hessian if observed else family.expected_hessian(y, eta, w, theta)
-            chunk.add_gram(weights, sums)
-            chunk.add_transposed_times(loss.gradient, sums, "gradient")
-            if not family.is_quadratic:
-                sums["response"] += (w @ family.observed(y), w.sum())
-                sums["extreme"] += _extreme_rows(weights, w, count)
-            else:
-                sums["response"] += (loss.gradient.sum(), w.sum())
-            if extra:
-                sums["theta"][:extra] += loss.hessian[count:, count:].sum(axis=2)
-                sums["theta"][extra] += loss.gradient[count:].sum(axis=1)
-            for j in range(extra):
-                chunk.add_transposed_times(loss.hessian[count + j], sums, j)
-            if self.raw_along is not None:
-                _add_slope(sums, family, rows, chunk, eta, theta, self.raw_along)
+            self._add(rows, sums)
         return sums
+
+    def _add(self, rows: Rows, sums: Sums) -> None:
+        """One chunk. Its design is gone before the next is made, which gets the same memory."""
+        matrix, family, theta = self.matrix, self.family, self.point.theta
+        count, extra = len(matrix.layouts), len(theta)
+        y, w, chunk = rows.y, rows.w, matrix.chunk(rows.design)
+        eta = chunk.times(self.raw_beta, rows.offsets)
+        if self.normalised:
+            _add_normaliser(sums, family, rows, self.point)
+        if self.curvature == "start":
+            guess = family.start(y, w)[0]
+            weights = family.expected_hessian(y, guess, w, theta)
+            chunk.add_gram(weights, sums)
+            chunk.add_transposed_times((weights * (eta - guess)).sum(axis=1), sums, "gradient")
+            return
+        loss = family.loss(y, eta, w, theta)
+        sums["loss"] += loss.value
+        if not np.isfinite(loss.value):
+            return
+        observed = self.curvature == "observed"
+        weights = loss.hessian if observed else family.expected_hessian(y, eta, w, theta)
+        chunk.add_gram(weights, sums)
+        chunk.add_transposed_times(loss.gradient, sums, "gradient")
+        if not family.is_quadratic:
+            sums["response"] += (w @ family.observed(y), w.sum())
+            sums["extreme"] += _extreme_rows(weights, w, count)
+        else:
+            sums["response"] += (loss.gradient.sum(), w.sum())
+        if extra:
+            sums["theta"][:extra] += loss.hessian[count:, count:].sum(axis=2)
+            sums["theta"][extra] += loss.gradient[count:].sum(axis=1)
+        for j in range(extra):
+            chunk.add_transposed_times(loss.hessian[count + j], sums, j)
+        if self.raw_along is not None:
+            _add_slope(sums, family, rows, chunk, eta, theta, self.raw_along)
 
 
 @np.errstate(all="ignore")
@@ -158,6 +163,7 @@ def _slope_pass(
         chunk = matrix.chunk(rows.design)
         eta = chunk.times(raw_beta, rows.offsets)
         _add_slope(sums, family, rows, chunk, eta, point.theta, raw_along)
+        del chunk
     return sums
 
 
@@ -190,6 +196,7 @@ def _closing_pass(
         expected = family.uses_expected_hessian and not family.is_canonical
         weights = family.expected_hessian(*arguments) if expected else loss.hessian
         chunk.add_gram(weights, sums)
+        del chunk
         sums["loss"] += loss.value
         sums["deviance"] += family.total_deviance(loss, *arguments)
         sums["extreme"] += _extreme_rows(weights, rows.w, len(matrix.layouts))
