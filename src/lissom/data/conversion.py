@@ -231,8 +231,11 @@ def _from_arrow(array: Any, name: str) -> Column:
     if isinstance(array, pa.ExtensionArray):  # such as pandas' periods and intervals
         return _from_pandas(pa.table({name: array}).to_pandas(), name)
     if stored in (pa.string(), pa.large_string(), pa.string_view()):
-        parts = [array[rows] for rows in row_slices(len(array), _TEXT_ROWS)] or [array]
-        encoded = pa.concat_arrays(map_threads(pa.Array.dictionary_encode, parts))
+        if len(array) > _TEXT_ROWS:
+            parts = [array[rows] for rows in row_slices(len(array), _TEXT_ROWS)]
+            encoded = pa.concat_arrays(map_threads(pa.Array.dictionary_encode, parts))
+        else:
+            encoded = array.dictionary_encode()
         return text_column(name, arrow_codes(encoded), encoded.dictionary.to_pylist())
     if types.is_dictionary(stored):
         return _categories(_from_arrow(array.dictionary, name), arrow_codes(array), stored.ordered)

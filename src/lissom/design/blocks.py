@@ -139,15 +139,15 @@ class Product:
     def _shapes(self) -> list[tuple[int, int]]:
         return [margin.run_shape for margin in self.margins if margin.run_shape]
 
-    @property
+    @cached_property
     def raw_size(self) -> int:
         return math.prod(size for size, _ in self._shapes)
 
-    @property
+    @cached_property
     def run_widths(self) -> list[int]:
         return [self._shapes[-1][1]] * math.prod(width for _, width in self._shapes[:-1])
 
-    @property
+    @cached_property
     def has_runs(self) -> bool:
         return (
             len(self._shapes) == len(self.margins)

@@ -20,7 +20,7 @@ _FEW_PARAMETERS = 25
 def _update(covariance: Array, roots: Array, factors: Array) -> tuple[Array, Array, Array]:
     """The eigenvalues and vectors of S½ V S½, and how a factor on S stretches their precision."""
     shares, vectors = np.linalg.eigh(covariance * roots * roots[:, None])
-    return shares, vectors, np.maximum(1 - shares, 1e-13) + factors * shares.clip(0)
+    return shares, vectors, np.maximum(1 - shares, 1e-13) + factors * np.maximum(shares, 0)
 
 
 def _laplace_profile(current: Evaluation, part: Array, own: Array, factors: Array) -> Array:
@@ -71,16 +71,18 @@ def other_basins(current: Evaluation, lowest: Array, highest: Array) -> list[Arr
     profile = _prediction_profile if current.criterion.method == "GCV" else _laplace_profile
     limit, found = _NEAR_MISS if tries_near_misses(current) else -_CLEAR, []
     for j, part in enumerate(current.penalties.slopes.diagonals):
-        own = np.flatnonzero(part)
+        own = part.nonzero()[0]
         if not 0 < len(own) <= _LARGEST_BLOCK or own[-1] >= len(current.inverse.corner):
             continue
         here = current.x[j]
         below = -np.arange(_GRID_STEP, here - lowest[j] - 10, _GRID_STEP)
-        moves = np.append(below, np.arange(_GRID_STEP, highest[j] - here, _GRID_STEP))
+        moves = np.concatenate([below, np.arange(_GRID_STEP, highest[j] - here, _GRID_STEP)])
         changes = profile(current, part, own, np.exp(moves)[:, None])
-        ridges = [np.maximum.accumulate(side) for side in np.split(changes, [len(below)])]
-        beyond_a_ridge = changes < np.concatenate(ridges).clip(0) - _CLEAR
-        if (lower := np.flatnonzero(beyond_a_ridge & (changes < limit))).size:
+        ridges = [
+            np.maximum.accumulate(side) for side in (changes[: len(below)], changes[len(below) :])
+        ]
+        beyond_a_ridge = changes < np.maximum(np.concatenate(ridges), 0) - _CLEAR
+        if (lower := (beyond_a_ridge & (changes < limit)).nonzero()[0]).size:
             choice, x = lower[changes[lower].argmin()], current.x.copy()
             x[j] += moves[choice]
             found.append((changes[choice], x))

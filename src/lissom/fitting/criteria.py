@@ -217,7 +217,9 @@ class _Laplace(Evaluation):
         value += (self.integrated.log_determinant - self.penalties.log_determinant) / 2
         if normaliser := expansion.normaliser:
             start = expansion.point
-            self.away = np.append(self.log_scale - (start.log_scale or 0), self.theta - start.theta)
+            self.away = np.concatenate(
+                [[self.log_scale - (start.log_scale or 0)], self.theta - start.theta]
+            )
             rise = (normaliser.gradient + normaliser.hessian @ self.away / 2) @ self.away
             value += (normaliser.value + rise) / criterion.gamma
         self.value = float(value)
@@ -262,7 +264,7 @@ class _Laplace(Evaluation):
         if criterion.has_scale:
             order = np.array([*range(count), len(slopes), *range(count, len(slopes))])
             fit = self.penalised_loss * self.precision
-            gradient = np.append(gradient, -fit - self.flat / 2)[order]
+            gradient = np.concatenate([gradient, [-fit - self.flat / 2]])[order]
             bordered = np.full((len(order), len(order)), fit)
             bordered[:-1, :-1], bordered[-1, :-1], bordered[:-1, -1] = hessian, -slopes, -slopes
             hessian = bordered[order[:, None], order]

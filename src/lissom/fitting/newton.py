@@ -88,7 +88,7 @@ def minimise(
         for step in chain([plain] if bold is plain else [bold, plain], shorter):
             trial_x = x.copy()
             trial_x[moving] += step
-            trial_x = trial_x.clip(lowest, highest)
+            trial_x = np.minimum(np.maximum(trial_x, lowest), highest)
             try:
                 trial = evaluate(trial_x)
             except NotPositiveDefinite:

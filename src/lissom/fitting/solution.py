@@ -146,7 +146,10 @@ def _profiled(hessian: Array, count: int) -> Array:
     cross = hessian[:count, count:]
     if not cross.size:
         return hessian[:count, :count]
-    return hessian[:count, :count] - cross @ np.linalg.pinv(hessian[count:, count:]) @ cross.T
+    return (
+        hessian[:count, :count]
+        - cross @ np.linalg.lstsq(hessian[count:, count:], cross.T, 1e-15)[0]
+    )
 
 
 def _lost_to_shapes(inverse: DenseInverse, information: Arrow, binding: Array) -> Array:

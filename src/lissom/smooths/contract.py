@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -40,7 +41,7 @@ class Block:
     def keys(self) -> list[str]:
         return [key for margin in self.margins for key in margin.variables]
 
-    @property
+    @cached_property
     def matrix(self) -> Array:
         return np.eye(Product(self.margins).size) if self.coordinates is None else self.coordinates
 

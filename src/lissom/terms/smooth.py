@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy.linalg import block_diag, null_space
@@ -80,23 +79,20 @@ def drop_nested_columns(smooths: list[Constrained], training: Training) -> list[
     """Where smooths share variables, as in s(x) + te(x, z), the larger gives up a column for each
     unpenalised function that they share. Their penalties settle the rest."""
 
-    @cache
-    def variables(j: int) -> set[tuple[str, str]]:
-        draft = smooths[j].draft
+    def variables(draft: Draft) -> set[tuple[str, str]]:
         return {(key, draft.spec.by.text if draft.spec.by else "") for key in _keys(draft.margins)}
 
+    own = [variables(each.draft) for each in smooths]
     specs = [each.draft.spec for each in smooths]
     eligible = [
         j
         for j, spec in enumerate(specs)
         if spec.recipe.is_tensor or spec.margins[0].type.side_constrained
     ]
-    eligible.sort(key=lambda j: len(variables(j)))
+    eligible.sort(key=lambda j: len(own[j]))
     smooths = list(smooths)
     for place, j in enumerate(eligible):
-        nested = [smooths[i] for i in eligible[:place] if variables(i) & variables(j)] + [
-            smooths[j]
-        ]
+        nested = [smooths[i] for i in eligible[:place] if own[i] & own[j]] + [smooths[j]]
         if len(nested) == 1 or not specs[j].recipe.side_constrained:
             continue
         keys = sorted({key for each in nested for key in _keys(each.draft.margins)})

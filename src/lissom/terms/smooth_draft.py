@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Draft:
     points: Columns | None = None  # to centre it over, if not the rows
     finished: Term | None = None  # a sparse smooth needs no further step
 
-    @property
+    @cached_property
     def margins(self) -> tuple[Margin, ...]:
         return tuple(margin for block in self.blocks for margin in block.margins)
 
