@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lissom
-from lissom.additive.gam import fit_frame
 from lissom.additive.settings import Settings
+from lissom.additive.steps import fit_frame
 
 RANDOM = np.random.default_rng(0)
 X, Z, W = RANDOM.uniform(size=(3, 200))
@@ -31,8 +31,8 @@ def test_a_fit_keeps_what_a_refit_needs_and_no_more():
     fit = lissom.gam(formula, DATA | {"other": X}, **options)
     frame = pickle.loads(pickle.dumps(fit)).frame
     assert frame.settings.env == {"k": 7} and "other" not in frame.table.names
-    assert_allclose(fit_frame(frame).coef, fit.coef)
-    changed = fit_frame(replace(frame, settings=replace(frame.settings, method="ML")))
+    assert_allclose(fit_frame(frame, type(fit)).coef, fit.coef)
+    changed = fit_frame(replace(frame, settings=replace(frame.settings, method="ML")), type(fit))
     assert_allclose(changed.coef, lissom.gam(formula, DATA, method="ML", **options).coef)
 
 

@@ -1,6 +1,6 @@
 """What `lissom.gam` returns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from os import PathLike
@@ -47,6 +47,18 @@ class AdditiveFit(TableMethods, PlotMethods):
     def extended(self, kind: type[_Kind], **added: Any) -> _Kind:
         """This fit as a subclass, given the fields that the subclass adds or changes."""
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | added)
+
+    def update(
+        self, formula: str | Sequence[str] | None = None, data: Any = None, **changes: Any
+    ) -> "AdditiveFit":
+        """`gam` again, with some arguments changed. In `formula`, `.` is that side as it was."""
+        from lissom.additive.steps import fit_formula
+        from lissom.additive.tables.refitting import update_arguments
+
+        if data is None:
+            raise DataError('A fit keeps no table to refit. Give one: update(". ~ . + z", data).')
+        keywords = update_arguments(self, formula, changes)
+        return fit_formula(keywords.pop("formula"), data, keywords, AdditiveFit)
 
     @cached_property
     def cov_corrected(self) -> Array:

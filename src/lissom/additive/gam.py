@@ -1,31 +1,12 @@
 """`lissom.gam`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from lissom.additive.estimation.conclusion import make_fit
-from lissom.additive.estimation.direct_methods import direct_criterion, with_neighbourhoods
-from lissom.additive.estimation.optimum import find_optimum
-from lissom.additive.estimation.problem import build_terms, pose
 from lissom.additive.fit import AdditiveFit
-from lissom.additive.frame.model_frame import ModelFrame
-from lissom.additive.frame.reading import read_frame
-from lissom.additive.settings import Method, Settings
-from lissom.errors import warn
+from lissom.additive.settings import Method
+from lissom.additive.steps import fit_formula
 from lissom.families import Family
-from lissom.fitting.correlated import CorrelatedLikelihood
-from lissom.fitting.direct_search import minimise_directly
-from lissom.fitting.solution import conclude
-from lissom.fitting.start import Problem
-from lissom.parallel import blas_for, serial_blas
-from lissom.terms.building import Built
-
-_NEEDLESS = {
-    "discrete": "large fits are fast without rounding the data",
-    "nthreads": "all cores are used, or LISSOM_NUM_THREADS of them",
-    "control": "the search has no settings, and `fit.status` says how it ended",
-}
 
 
 def gam(
@@ -86,39 +67,4 @@ def gam(
         control: The same.
     """
     keywords = {name: value for name, value in locals().items() if name not in ("formula", "data")}
-    if needless := [name for name in _NEEDLESS if keywords.pop(name) is not None]:
-        warn(" ".join(f"{name}= is not needed: {_NEEDLESS[name]}." for name in needless))
-    with serial_blas():
-        frame = read_frame(formula, data, Settings(**keywords))
-    return fit_frame(frame)
-
-
-def fit_frame(frame: ModelFrame) -> AdditiveFit:
-    """Model frame to terms, to problem, and on to the fit."""
-    if frame.specification.has_growing_bases:
-        from lissom.additive.estimation.basis_sizes import grow_bases
-
-        return grow_bases(frame, fit_frame)
-    with serial_blas():
-        if any(formula.local for formula in frame.specification.formulas):
-            from lissom.additive.backfitting.cycles import backfit
-
-            return backfit(frame)
-        built = build_terms(frame)
-        problem = pose(frame, built)
-    return fit_problem(frame, built, problem)
-
-
-def fit_problem(frame: ModelFrame, built: Built, problem: Problem) -> AdditiveFit:
-    """Problem to optimum, to posterior, to fit."""
-    with blas_for(problem.likelihood.matrix.corner_size):
-        direct = direct_criterion(frame := with_neighbourhoods(frame))
-        problem, optimum = find_optimum(problem)
-        optimum = minimise_directly(optimum, direct) if direct else optimum
-        solution = conclude(problem, optimum)
-        if direct:
-            solution = direct.completed(optimum.objective, optimum.evaluation, solution)
-        if isinstance(problem.likelihood, CorrelatedLikelihood):
-            frame = replace(frame, process=problem.likelihood.process)
-        family = optimum.objective.likelihood.fitted_family(solution.beta)
-        return make_fit(frame, built, family, solution)
+    return fit_formula(formula, data, keywords, AdditiveFit)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lissom.additive.fit import AdditiveFit
-from lissom.additive.gam import fit_frame
+from lissom.additive.steps import fit_frame
 from lissom.additive.summary import formula_of, term_table
 from lissom.data.table import make_table
 from lissom.errors import DataError, warn
@@ -90,7 +90,7 @@ def _by_ml(fit: AdditiveFit) -> AdditiveFit:
     if fit.frame is None or not fit.refittable:
         raise DataError("Mixed models are compared by their likelihoods. Fit with method='ML'.")
     settings = replace(fit.frame.settings, method="ML", nei=None)
-    return fit_frame(replace(fit.frame, settings=settings))
+    return fit_frame(replace(fit.frame, settings=settings), AdditiveFit)
 
 
 def _tests(

@@ -12,8 +12,8 @@ from lissom.additive.estimation.problem import build_terms, pose
 from lissom.additive.fit import AdditiveFit
 from lissom.additive.frame.model_frame import ModelFrame, model_frame
 from lissom.additive.frame.reading import read_table
-from lissom.additive.gam import fit_problem
 from lissom.additive.settings import Settings
+from lissom.additive.steps import fit_problem
 from lissom.design.rows import Rows
 from lissom.errors import DataError, FormulaError
 from lissom.fitting.start import Problem
@@ -110,7 +110,7 @@ class Candidates:
         return built, replace(problem, likelihood=emptied)
 
     def fit(self, kept: Array) -> AdditiveFit:
-        fit = fit_problem(self.frame, *self.posed(kept, self.rows))
+        fit = fit_problem(self.frame, *self.posed(kept, self.rows), AdditiveFit)
         left_out = aliasing_notes(fit.model, fit.solution)  # on purpose, so that is no news
         return replace(fit, notes=tuple(note for note in fit.notes if note not in left_out))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lissom.additive.fit import AdditiveFit
-from lissom.additive.gam import fit_frame
 from lissom.additive.prediction.random_effects import random_parts
+from lissom.additive.steps import fit_frame
 from lissom.additive.summary import term_table
 from lissom.additive.tables.refitting import arguments_of, require_refittable, without_terms
 from lissom.data.table import make_table
@@ -111,7 +111,9 @@ def drop1(fit: Any) -> Any:
     for labels, specification in reductions:
         settings = replace(frame.settings, **without_terms(fit, arguments_of(fit)[0], labels))
         with silenced("knots="):
-            smaller = fit_frame(replace(frame, specification=specification, settings=settings))
+            smaller = fit_frame(
+                replace(frame, specification=specification, settings=settings), AdditiveFit
+            )
         df, *test = _test(fit, smaller) or _wald_test(fit, labels)
         rows.append((df, smaller.deviance, smaller.aic, *test))
     numbers = np.reshape(rows, (-1, 5)).T.astype(float)

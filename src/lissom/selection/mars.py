@@ -11,8 +11,8 @@ import numpy as np
 from lissom.additive.estimation.problem import pose
 from lissom.additive.fit import AdditiveFit
 from lissom.additive.frame.model_frame import ModelFrame, model_frame
-from lissom.additive.gam import fit_problem
 from lissom.additive.settings import Settings
+from lissom.additive.steps import fit_problem
 from lissom.bases.hinges import Hinge, HingeProducts
 from lissom.bases.inputs import whole
 from lissom.data.table import Table
@@ -175,5 +175,5 @@ def mars(
         predictor = whitened_predictor(terms, specification.formulas[0], training)
         used = [*(key for term in terms for key in term.variables), *predictor.offsets]
         built = Built(Model({key: training.variables[key] for key in used}, (predictor,)), {}, [])
-        fit = fit_problem(frame, built, pose(frame, built))
+        fit = fit_problem(frame, built, pose(frame, built), AdditiveFit)
     return fit.extended(MarsFit, selected_by="MARS", pruning=tuple((gcv * rows.w.mean()).tolist()))

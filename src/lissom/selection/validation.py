@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lissom.additive.estimation.problem import build_terms, pose
+from lissom.additive.fit import AdditiveFit
 from lissom.additive.frame.model_frame import ModelFrame, model_frame
-from lissom.additive.gam import fit_frame
 from lissom.additive.prediction.posterior import Posterior
 from lissom.additive.settings import Settings
+from lissom.additive.steps import fit_frame
 from lissom.data.table import Table
 from lissom.fitting.fitter import optimise
 from lissom.fitting.solution import conclude
@@ -77,7 +78,7 @@ class Validation:
         names = [name for name in self.table.names if name in self.read]
         train = Table({name: split.train_column(name) for name in names})
         settings = Settings(**self.options, weights=split.weights)
-        fit = fit_frame(model_frame(self.specification, train, settings))
+        fit = fit_frame(model_frame(self.specification, train, settings), AdditiveFit)
         if fit.response.levels != split.levels:
             return np.inf, fit.edf
         # A level that the other folds lack gets no effect of its own.

@@ -13,9 +13,8 @@ import numpy as np
 from lissom.additive.backfitting.local_curves import LocalCurve, LocalCurves, local_parts
 from lissom.additive.backfitting.local_errors import joint_errors
 from lissom.additive.backfitting.local_terms import LocalTerm
-from lissom.additive.estimation.conclusion import make_fit
+from lissom.additive.estimation.conclusion import Kind, make_fit
 from lissom.additive.estimation.problem import build_terms, pose
-from lissom.additive.fit import AdditiveFit
 from lissom.additive.frame.model_frame import SAMPLE_ROWS, ModelFrame
 from lissom.design.rows import MemorySource, Rows
 from lissom.errors import DataError
@@ -50,7 +49,7 @@ class _Cycle:
     change: float
 
 
-def backfit(frame: ModelFrame) -> AdditiveFit:
+def backfit(frame: ModelFrame, kind: type[Kind]) -> Kind:
     specification, family = frame.specification, frame.family
     formula, *others = specification.formulas
     if frame.streamed or frame.process or not formula.local:
@@ -106,7 +105,7 @@ def backfit(frame: ModelFrame) -> AdditiveFit:
     )
     has_scale = optimum.objective.criterion.has_scale
     solution = _counting(replace(solution, null_deviance=null), built.model, edfs, has_scale)
-    return replace(make_fit(frame, built, family, solution), curves=component)
+    return replace(make_fit(frame, built, family, solution, kind), curves=component)
 
 
 def _offset_by(problem: Problem, rows: Rows, offset: Array) -> tuple[Problem, Rows]:

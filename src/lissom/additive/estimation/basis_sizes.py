@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from lissom.additive.diagnostics.basis_checks import BasisChecks
 from lissom.additive.diagnostics.checked_rows import every_row
-from lissom.additive.fit import AdditiveFit
+from lissom.additive.fitted_model import FittedModel
 from lissom.additive.frame.model_frame import ModelFrame
 from lissom.errors import DataError, held_back, warn
 from lissom.smooths.request import Size
@@ -15,7 +15,7 @@ from lissom.terms.smooth_spec import SmoothSpec
 
 # A margin: the number of its smooth among all the formulas', and its own in that smooth.
 _Place: TypeAlias = tuple[int, int]
-Fitter: TypeAlias = Callable[[ModelFrame], AdditiveFit]
+Fitter: TypeAlias = Callable[[ModelFrame], FittedModel]
 
 _LEAST_GAIN = 2.0  # in AIC
 _ROOMY = 0.5  # a curve with less than this share of its degrees of freedom is set by its penalty
@@ -43,7 +43,7 @@ def _with_sizes(frame: ModelFrame, sizes: Mapping[_Place, int]) -> ModelFrame:
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    fit: AdditiveFit
+    fit: FittedModel
     sizes: Mapping[_Place, int]  # those that have grown
     warnings: list[str]
 
@@ -146,7 +146,7 @@ class _Growth:
         return sizes == best.sizes_beside(place) and not best.fit.deviance < _SAME_NOISE * deviance
 
 
-def grow_bases(frame: ModelFrame, fitter: Fitter) -> AdditiveFit:
+def grow_bases(frame: ModelFrame, fitter: Fitter) -> FittedModel:
     """A wiggle too fine for twice the basis is found in the residuals, and pursued further."""
     search = _Growth(frame, fitter)
     best = search.trial({})
@@ -167,7 +167,7 @@ def grow_bases(frame: ModelFrame, fitter: Fitter) -> AdditiveFit:
         best = larger
 
 
-def _reported(best: _Trial, places: list[_Place]) -> AdditiveFit:
+def _reported(best: _Trial, places: list[_Place]) -> FittedModel:
     labels = dict.fromkeys(map(best.label, places))
     chosen = {label: tuple(s.k if s else 0 for s in best.frame.sizes[label]) for label in labels}
     taken = (

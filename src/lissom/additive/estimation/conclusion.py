@@ -1,12 +1,13 @@
 """Posterior to fit, with notes and warnings of whatever makes it doubtful."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from lissom.additive.digest import derived_columns
 from lissom.additive.estimation.separation import separation_warning
-from lissom.additive.fit import AdditiveFit
+from lissom.additive.fitted_model import FittedModel
 from lissom.additive.frame.model_frame import ModelFrame
 from lissom.additive.frame.series import described
 from lissom.errors import DataError, listing, warn
@@ -15,6 +16,8 @@ from lissom.fitting.solution import Solution
 from lissom.fitting.status import ADVICE
 from lissom.terms.building import Built
 from lissom.terms.model import Model
+
+Kind = TypeVar("Kind", bound=FittedModel)
 
 
 def aliasing_notes(model: Model, solution: Solution) -> list[str]:
@@ -30,7 +33,7 @@ def aliasing_notes(model: Model, solution: Solution) -> list[str]:
     return [f"Aliased with earlier columns, so held at zero: {listing(names, 20)}."]
 
 
-def _require_off_floors(fit: AdditiveFit) -> None:
+def _require_off_floors(fit: FittedModel) -> None:
     """A scale that its floor holds up leaves the other parameters, and every interval, wrong."""
     for k, floor in fit.family.floors.items():
         rows = fit.training_rows.sample()
@@ -41,7 +44,9 @@ def _require_off_floors(fit: AdditiveFit) -> None:
             )
 
 
-def make_fit(frame: ModelFrame, built: Built, family: Family, solution: Solution) -> AdditiveFit:
+def make_fit(
+    frame: ModelFrame, built: Built, family: Family, solution: Solution, kind: type[Kind]
+) -> Kind:
     """`family` is the frame's, with whatever the search calibrated."""
     notes, process = [*built.notes, *aliasing_notes(built.model, solution)], frame.process
     if process:
@@ -50,7 +55,7 @@ def make_fit(frame: ModelFrame, built: Built, family: Family, solution: Solution
         process = replace(process, time=time.expression) if time else process
     if frame.settings.offset is not None:
         notes.append("Predictions leave out offset=. To include it, write offset() in the formula.")
-    fit = AdditiveFit(
+    fit = kind(
         formulas=frame.specification.texts,
         family=family,
         response=frame.response,

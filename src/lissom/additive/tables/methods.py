@@ -1,9 +1,9 @@
 """The methods of an additive fit that give tables."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from lissom.additive.large.inputs import partitions_of
 from lissom.additive.prediction.intervals import IntervalRequest
 from lissom.additive.tables.contributions import contributions, importance_table, spreads
 from lissom.data.table import Table, make_table
-from lissom.errors import DataError
 from lissom.records import Array
 from lissom.results.extrapolation import Outside
 from lissom.results.intervals import IntervalKind, Scale, critical_value
@@ -172,14 +171,3 @@ class TableMethods(FittedModel):
         from lissom.additive.tables.held_out import score
 
         return score(self, new, by, weights, offset, bands)
-
-    def update(
-        self, formula: str | Sequence[str] | None = None, data: Any = None, **changes: Any
-    ) -> Self:
-        """`gam` again, with some arguments changed. In `formula`, `.` is that side as it was."""
-        from lissom.additive.gam import gam  # which makes this class: the one circle of imports
-        from lissom.additive.tables.refitting import update_arguments
-
-        if data is None:
-            raise DataError('A fit keeps no table to refit. Give one: update(". ~ . + z", data).')
-        return cast(Self, gam(data=data, **update_arguments(self, formula, changes)))
