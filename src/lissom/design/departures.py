@@ -23,11 +23,9 @@ def _kernels() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Departures:
-    """`sparse` is D, whose entries come in the `quads` of `compiled.departures`."""
+    """D is in the `quads` of `compiled.departures`."""
 
     common: Array  # b
-    sparse: Any
-    transposed: Any  # D', which SciPy is slow to make anew
     quads: tuple[Array, ...]
 
     @classmethod
@@ -39,26 +37,24 @@ class Departures:
         common = np.sort(probed, axis=0)[_PROBED_ROWS // 2]
         if (probed != common).reshape(-1, 4).any(axis=1).mean() > _MOST_DENSITY:
             return None
-        from scipy.sparse import csr_array
-
-        starts, columns, values, *order = _kernels().gather(dense, common)
-        sparse = csr_array((values, columns, starts), dense.shape)
-        return cls(common, sparse, sparse.T, (starts, columns, values, *order))
+        return cls(common, _kernels().gather(dense, common))
 
     def times(self, beta: Array) -> Array:
-        return self.sparse @ beta + self.common @ beta
+        return _kernels().times(*self.quads[:3], read_only(beta)) + self.common @ beta
 
     def transposed_times(self, v: Array) -> Array:
-        return self.transposed @ v + v.sum() * self.common
+        out = v.sum() * self.common
+        _kernels().add_transposed_times(*self.quads[:3], read_only(v), out)
+        return out
 
     def add_half_gram(self, w: Array, out: Array) -> None:
         """As `Design.add_half_gram`."""
-        shared = self.transposed @ w + w.sum() / 2 * self.common
+        shared = self.transposed_times(w) - w.sum() / 2 * self.common
         _kernels().add_half_gram(*self.quads, read_only(w), self.common, shared, out)
 
     def quadratic(self, middle: Array) -> Array:
         """diag(X middle X'), where `middle` is symmetric and may have more columns than X."""
         pulled = middle[: len(self.common), : len(self.common)] @ self.common
-        out = self.sparse @ (2 * pulled) + self.common @ pulled
+        out = self.times(2 * pulled) - self.common @ pulled
         _kernels().add_quadratic(*self.quads, np.ascontiguousarray(middle), out)
         return out

@@ -116,8 +116,8 @@ class Layout:
         self.places: dict[int, slice] = {}
         end = 0
         for position in self.dense:
-            plate = self.plates.get(position)
-            width = len(plate[1].to_raw) if plate else blocks[position].size
+            own = self.plates.get(position)
+            width = len(own[1].to_raw) if own else blocks[position].size
             self.places[position] = slice(end, end := end + width)
         end = self.dense_size = _round_up(end) if compiled else end
         for position, block in self.sparse.items():

@@ -218,14 +218,14 @@ class DenseInverse(Factorisation):
 class _Factored(DenseInverse):
     """Its `corner` is formed only if it is asked for: a trial step needs a third of that work."""
 
-    factor: Array
+    triangle: Array
 
-    def __init__(self, factor: Array, log_determinant: float) -> None:
-        vars(self).update(factor=factor, log_determinant=log_determinant)
+    def __init__(self, triangle: Array, log_determinant: float) -> None:
+        vars(self).update(triangle=triangle, log_determinant=log_determinant)
 
     @cached_property
     def corner(self) -> Array:  # type: ignore[override]
-        upper = lapack.dpotri(self.factor)[0]
+        upper = lapack.dpotri(self.triangle)[0]
         inverse = upper.T + upper
         np.fill_diagonal(inverse, upper.diagonal())
         return inverse
@@ -233,7 +233,7 @@ class _Factored(DenseInverse):
     def times(self, v: Array) -> Array:
         if v.ndim > 1:
             return super().times(v)
-        return blas.dtrsv(self.factor, blas.dtrsv(self.factor, v, trans=1))
+        return blas.dtrsv(self.triangle, blas.dtrsv(self.triangle, v, trans=1))
 
     def kept(self) -> DenseInverse:
         return DenseInverse(self.corner, self.log_determinant)
