@@ -86,7 +86,7 @@ class Arrow(Symmetric):
         return np.einsum("ij,ij->i", self.corner[patch.place, patch.place], patch.dense())
 
     def updated(self, factor: float, left: Array, right: Array) -> "Arrow":
-        return Arrow(factor * self.corner + left @ right.T)
+        return Arrow(factor * self.corner + left @ right.T if left.size else factor * self.corner)
 
     def scaled(self, factor: float) -> "Arrow":
         nothing = np.empty((len(self.diagonal()), 0))
