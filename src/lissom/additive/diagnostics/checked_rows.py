@@ -31,10 +31,13 @@ def uniform_draws(stream: int, first: int, count: int) -> Array:
     return np.random.Generator(np.random.PCG64([1996, 5, stream]).advance(first)).random(count)
 
 
-def link_variance(fit: FittedModel, posterior: Posterior, columns: Columns, n_rows: int) -> Array:
-    """(K, K, n). Beside a baseline hazard, which absorbs constants, of η less the events' mean."""
+def link_moments(
+    fit: FittedModel, posterior: Posterior, columns: Columns, n_rows: int
+) -> tuple[Array, Array]:
+    """As `Posterior.moments`. Beside a baseline hazard, which absorbs constants, the variance is of
+    η less the events' mean."""
     if not fit.family.is_survival:
-        return posterior.moments(columns, n_rows)[1]
+        return posterior.moments(columns, n_rows)
     parts = posterior.parts
     sample = fit.training_rows.sample()
     events = sample.take(
@@ -49,7 +52,7 @@ def link_variance(fit: FittedModel, posterior: Posterior, columns: Columns, n_ro
             - centre
         )
         variance[0, 0, rows] = np.einsum("ij,ij->i", x @ fit.solution.inverse.corner, x).clip(0)
-    return variance
+    return posterior.mean(columns, n_rows), variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +123,7 @@ class CheckedRows:
         fit, scale = self.fit, self.fit.scale
         if not scale > 0:
             return np.full(len(self.rows), np.nan), np.full(len(self.rows), np.nan)
-        variance = link_variance(fit, fit.posterior, self.rows.columns, len(self.rows))
+        variance = link_moments(fit, fit.posterior, self.rows.columns, len(self.rows))[1]
         leverage = np.einsum("abn,abn->n", self._information, variance) / scale
         pull = self._gradient / scale
         moved = np.einsum("an,abn,bn->n", pull, variance, pull)

@@ -3,11 +3,10 @@
 import numpy as np
 
 from lissom.additive.diagnostics.checked_rows import (
-    CheckedRows,
     Largest,
     every_row,
     joined,
-    link_variance,
+    link_moments,
     uniform_draws,
 )
 from lissom.additive.effects.points import axis_values, crossed
@@ -27,12 +26,15 @@ _RUNNING_OFF = 20.0
 _ROWS_KEPT = 16_384
 
 
-def _errors(fit: FittedModel, posterior: Posterior, columns: Columns, n_rows: int) -> Array:
+def _errors_of(fit: FittedModel, variance: Array) -> Array:
     """The largest standard error among each row's linear predictors."""
-    variance = link_variance(fit, posterior, columns, n_rows)
     return np.sqrt(
         variance.diagonal()[:, fit.family.separating].max(axis=1) / max(min(fit.scale, 1), 1e-300)
     )
+
+
+def _errors(fit: FittedModel, posterior: Posterior, columns: Columns, n_rows: int) -> Array:
+    return _errors_of(fit, link_moments(fit, posterior, columns, n_rows)[1])
 
 
 def _largest_error(fit: FittedModel, part: Part, columns: Columns, n_rows: int) -> float:
@@ -65,12 +67,13 @@ def _is_suspect(fit: FittedModel) -> bool:
     return bool(_errors(fit, fit.posterior, columns, n_rows).max() > _RUNNING_OFF)
 
 
-def _separated(checked: CheckedRows) -> Array:
-    fit, columns = checked.fit, checked.rows.columns
-    errors = _errors(fit, fit.posterior, columns, len(checked.rows))
-    if not (errors > _RUNNING_OFF).any():
+def _separated(fit: FittedModel, columns: Columns, n_rows: int) -> Array:
+    eta, variance = link_moments(fit, fit.posterior, columns, n_rows)
+    errors, offsets = _errors_of(fit, variance), fit.model.offsets(columns)
+    eta = eta if offsets is None else eta + offsets
+    limits = np.maximum(_RUNNING_OFF, 2 * np.abs(eta).max(axis=0))
+    if not (errors > limits).any():
         return errors > _UNBOUNDED
-    limits = np.maximum(_RUNNING_OFF, 2 * np.abs(checked.eta).max(axis=0))
     parts = [part for part in fit.model.parts.values() if part.placed.term.kind == "parametric"]
     unpenalised = _errors(fit, fit.posterior.only(parts), columns, len(errors))
     return (errors > _UNBOUNDED) | (np.minimum(errors, unpenalised) > limits)
@@ -83,7 +86,7 @@ def separation_warning(fit: FittedModel) -> str | None:
     bounded = {key: np.zeros(len(v.levels), bool) for key, v in model.variables.items() if v.levels}
     for checked in every_row(fit):
         columns = checked.rows.columns
-        separated = _separated(checked)
+        separated = _separated(fit, columns, len(checked.rows))
         lots = uniform_draws(6, checked.first, len(separated))
         some.offer(lots[separated], {key: columns[key][separated] for key in columns})
         for key, seen in bounded.items():
