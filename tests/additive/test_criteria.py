@@ -88,6 +88,9 @@ def test_random_models_converge(first):
 
 def test_a_spread_that_collapses_is_fitted_from_a_smoother_start():
     assert robustness.outcome(507) == "converged"
+    model = robustness.random_model(507)  # its first search stalls, at 154
+    fit = lissom.gam(**model)
+    assert fit.criterion < lissom.gam(**model, sp=[1] + [np.inf] * 4).criterion
 
 
 OTHER_FAMILIES = {

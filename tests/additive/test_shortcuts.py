@@ -11,9 +11,11 @@ import lissom
 from lissom.additive.backfitting import local_errors
 from lissom.additive.estimation import problem
 from lissom.additive.large import partitions, sketch
+from lissom.bases import two_levels
 from lissom.fitting import fitter, outer, solution
 from lissom.inference import bands
-from lissom.linalg import block_diagonal
+from lissom.linalg import block_diagonal, stiff
+from lissom.linalg.arrow import Arrow
 from lissom.selection import shrinkage
 from lissom.terms import building
 
@@ -147,3 +149,34 @@ def test_slopes_within_an_hour_for_any_number_of_sensors(monkeypatch, tmp_path, 
         fit = lissom.gam(f"y ~ {terms}", source)
         assert_allclose(fit.predict(data), design @ np.linalg.lstsq(design, y)[0], atol=1e-6)
         assert len(fit.solution.aliased) == (terms[-2:] != " t")
+
+
+@pytest.mark.parametrize("centres", ["t, x, k=220", "t, x, k=220, m=3", "x, a, b, k=220"])
+def test_a_large_plate_summed_in_its_radial_functions(monkeypatch, centres):
+    data, formula = awkward(2_500), f"count ~ s({centres}) + g"
+    data = data.assign(t=data.t / 1e3, a=data.a / 50, b=data.b / 50)
+    monkeypatch.setattr(two_levels, "_MOST_CANCELLATION", 0)
+    plain = lissom.gam(formula, data, family="poisson")
+    assert not plain.model.matrix_for(len(data)).layouts[0].plates
+    monkeypatch.undo()
+    quick = lissom.gam(formula, data, family="poisson")
+    assert quick.model.matrix_for(len(data)).layouts[0].plates
+    assert max(gaps(quick, plain, data)) < 1e-5
+    assert_allclose(quick.predict(data), plain.predict(data), rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["REML", "ML"])
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_a_search_without_the_stiff_coefficients(monkeypatch, response, family, method):
+    data, random = awkward(1_000), np.random.default_rng(1)
+    noise = {f"z{j}": np.tanh(data.x) + random.normal(size=len(data)) for j in range(22)}
+    data = data.assign(**noise)
+    formula = f"{response} ~ g + " + " + ".join(f"s({z}, bs='cr')" for z in ["x", "t", *noise])
+    quick = lissom.gam(formula, data, family=family, method=method)
+    penalty, information = quick.solution.penalty, Arrow(quick.solution.information)
+    assert isinstance(stiff.inverse_for_search(information, penalty), stiff._WithoutStiff)
+    monkeypatch.setattr(stiff, "_LEAST_SIZE", 10_000)
+    plain = lissom.gam(formula, data, family=family, method=method)
+    assert max(gaps(quick, plain, data)) < 1e-3
+    assert quick.criterion == pytest.approx(plain.criterion, abs=1e-6)
+    assert quick.aic == pytest.approx(plain.aic, abs=1e-2)

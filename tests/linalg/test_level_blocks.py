@@ -49,7 +49,7 @@ def test_the_fit_is_the_dense_one(formula, options, monkeypatch):
     monkeypatch.setattr(layout, "_MOST_DENSE_CELLS", 0)
     monkeypatch.setattr("lissom.design.blocks._MOST_RAW_COLUMNS", 0)
     fit = lissom.gam(formula, data, **options)
-    assert arrow.Arrow(fit.solution.information)._levels
+    assert arrow.Arrow(fit.solution.information).levels
     assert any(
         isinstance(b, layout._ByLevel) for b in fit.model.matrix(True).layouts[0].sparse.values()
     )

@@ -16,6 +16,7 @@ from lissom.fitting.likelihood import Expansion, Point
 from lissom.fitting.smoothing import Smoothing
 from lissom.linalg.arrow import Arrow, DenseInverse, paired_traces
 from lissom.linalg.penalty_matrix import PenaltyMatrix, PenaltyStack
+from lissom.linalg.stiff import inverse_for_search
 from lissom.records import Array
 
 METHODS = ("REML", "ML", "GCV")
@@ -69,7 +70,10 @@ class Evaluation:
         self.penalties = smoothing.at(x[: criterion.n_free])
         self.penalty = self.penalties.matrix
         self.theta = x[len(x) - len(start.theta) :]
-        self.inverse: DenseInverse = expansion.hessian.inverse(self.penalty)
+        if criterion.method == "GCV":  # which needs every entry
+            self.inverse = expansion.hessian.inverse(self.penalty)
+        else:
+            self.inverse = inverse_for_search(expansion.hessian, self.penalty)
 
         turn = self.theta - start.theta
         gradient = expansion.gradient[:size] + expansion.mixed @ turn
@@ -278,7 +282,7 @@ class _Laplace(Evaluation):
     def sensitivity(self) -> Arrow:
         pattern = self.integrated.selected().scaled(0.5)
         if isinstance(self.covered, np.ndarray):
-            return pattern.spread(self.covered[: len(self.inverse.corner)])
+            return pattern.spread(self.covered[: len(self.expansion.hessian.corner)])
         return pattern
 
 

@@ -94,7 +94,7 @@ class Arrow(Symmetric):
 
     def within(self, kept: Array) -> "Arrow":
         """The matrix on those of the corner's coordinates that the mask `kept` (p,) has."""
-        return Arrow(self.corner[kept][:, kept])
+        return Arrow(self.corner.compress(kept, axis=0).compress(kept, axis=1))
 
     def spread(self, kept: Array) -> "Arrow":
         """The reverse of `within`, with zeros for what it left out."""
@@ -103,14 +103,14 @@ class Arrow(Symmetric):
         return Arrow(corner)
 
     @cached_property
-    def _levels(self) -> LevelBlocks | None:
+    def levels(self) -> LevelBlocks | None:
         return LevelBlocks.of(self.corner) if len(self.corner) >= LEAST_SIZE else None
 
     def inverse(self, penalty: PenaltyMatrix) -> "DenseInverse":
-        if not penalty.patches and self._levels:
-            return _InverseByLevel(self._levels.inverse(penalty.diagonal))
+        if not penalty.patches and self.levels:
+            return _InverseByLevel(self.levels.inverse(penalty.diagonal))
         if len(self.corner) >= _LEAST_FACTORED:
-            return _Factored(*cholesky(penalty.added_to(self.corner).T, overwrite=True))
+            return Factored(*cholesky(penalty.added_to(self.corner).T, overwrite=True))
         root, log_determinant = inverse_root(penalty.added_to(self.corner))
         return DenseInverse(root @ root.T, log_determinant)
 
@@ -215,7 +215,7 @@ class DenseInverse(Factorisation):
         return self
 
 
-class _Factored(DenseInverse):
+class Factored(DenseInverse):
     """Its `corner` is formed only if it is asked for: a trial step needs a third of that work."""
 
     triangle: Array
@@ -239,7 +239,7 @@ class _Factored(DenseInverse):
         return DenseInverse(self.corner, self.log_determinant)
 
 
-class _InverseByLevel(_Factored):
+class _InverseByLevel(Factored):
     levels: LevelInverse
 
     def __init__(self, levels: LevelInverse) -> None:
