@@ -1,7 +1,7 @@
 """Products with sparse rows D whose entries come in aligned quads of four columns.
 
-Row i of D has the quads from `starts[i]` to `starts[i + 1]`, each with its first column in `columns`
-and its entries in `values` (quads, 4). Those that begin at column 4q are
+Row i of D has the quads from `starts[i]` to `starts[i + 1]`, each with its first column in
+`columns` and its entries in `values` (quads, 4). Those that begin at column 4q are
 `by_column[firsts[q] : firsts[q + 1]]`, each as its row and its place among the quads. A product
 goes through four rows of the square matrix at a time, which stay in the cache as 4 by 4 tiles.
 """
