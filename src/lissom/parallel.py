@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import copy_context
@@ -164,7 +164,7 @@ def stream_threads(
     function: Callable[[_Item], _Result], items: Iterable[_Item]
 ) -> Iterator[_Result]:
     """As `map_threads`, but only a few items are held, and the next is made while they are used."""
-    threads = thread_count()
+    threads = 1 if isinstance(items, Sized) and len(items) <= 1 else thread_count()
     if threads == 1:
         yield from map(function, items)
         return

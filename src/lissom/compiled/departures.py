@@ -43,7 +43,7 @@ def gather(dense: Array, common: Array) -> tuple[Array, Array, Array, Array, Arr
     by_column, free = np.empty((count, 2), np.uint32), firsts.copy()
     for i in range(n_rows):
         for at in range(starts[i], starts[i + 1]):
-            j = np.intp(columns[at])
+            j = int(columns[at])
             store(values, 4 * at, load_quad(dense, i * size + j) - load_quad(common, j))
             by_column[free[j // 4], 0], by_column[free[j // 4], 1] = i, at
             free[j // 4] += 1

@@ -31,6 +31,8 @@ _KNOT_STEP = 0.005  # of log S. A risk set's mean moves by at most this share of
 class PartialLikelihood(Likelihood):
     _dense: dict[int, Array] = field(default_factory=dict, init=False)
     _families: dict[bytes, Family] = field(default_factory=dict, init=False)  # by β
+    # What the last expansion found, for `slope` to use up.
+    _latest: dict[Point, tuple[Risks, Array]] = field(default_factory=dict, init=False)
 
     @cached_property
     def _rows(self) -> Rows:
@@ -74,20 +76,17 @@ class PartialLikelihood(Likelihood):
         eta = np.concatenate(map_threads(lambda rows: self._x(rows) @ beta, self._chunks))
         return eta if self._rows.offsets is None else eta + self._rows.offsets[0, self._sets.order]
 
-    def _sweep(self, risks: Risks, along: Array | None) -> tuple[Array, Array, Array, Array]:
-        """The gradient, X'WX, the risk sets' means of x, and each row's x' along x."""
+    def _sweep(self, risks: Risks) -> tuple[Array, Array, Array]:
+        """The gradient, X'WX, and the risk sets' means of x."""
         from scipy.sparse import csr_array
 
-        sets, size = self._sets, self.matrix.size
-        expected, spreads = risks.expected, np.empty(len(sets.order))
+        sets, size, expected = self._sets, self.matrix.size, risks.expected
 
         def each(rows: slice) -> tuple[Array, Array, slice, Array]:
             x, first, last = self._x(rows), sets.group[rows.start], sets.group[rows.stop - 1]
             bounds = (sets.bounds[first : last + 2] - rows.start).clip(0, len(x))
             by_group = csr_array((risks.shares[rows], np.arange(len(x)), bounds))
             rooted = x * np.sqrt(expected[rows])[:, None]
-            if along is not None:
-                spreads[rows] = np.einsum("ij,ij->i", x @ along, x)
             slope = (expected[rows] - sets.events[rows]) @ x
             return slope, rooted.T @ rooted, slice(first, last + 1), by_group @ x
 
@@ -98,22 +97,29 @@ class PartialLikelihood(Likelihood):
             gradient += slope
             gram += product
             means[groups] += sums
-        return gradient, gram, running(risks.keep, means), spreads
+        return gradient, gram, running(risks.keep, means)
 
     @cached_property
     def _group_chunks(self) -> list[slice]:
         return row_slices(len(self._sets.fresh), self._chunks[0].stop)
 
-    def _slope(self, risks: Risks, means: Array, spreads: Array, along: Array) -> Array:
-        """The slope of tr(G H) in β, for G `along`. It uses up `means`.
+    @np.errstate(all="ignore")
+    def slope(self, point: Point, along: Arrow) -> Array:
+        """The slope of tr(G H) in β, for G `along`.
 
         That is Σ d E[(x - m)'G(x - m) (x - m)], with E over each risk set, gathered by row.
         """
         sets, deaths = self._sets, self._sets.deaths
-        of_means = np.empty(len(deaths))
+        risks, means = self._latest.pop(point, None) or self._expanded(point)[1:]
+        of_means, middle = np.empty(len(deaths)), along.corner
+
+        def spread(rows: slice) -> Array:
+            return np.einsum("ij,ij->i", (x := self._x(rows)) @ middle, x)
+
+        spreads = np.concatenate(map_threads(spread, self._chunks))
 
         def of_groups(groups: slice) -> None:
-            of_means[groups] = np.einsum("ij,ij->i", turned := means[groups] @ along, means[groups])
+            of_means[groups] = np.einsum("ij,ij->i", turned := means[groups] @ middle, means[groups])
             np.multiply(turned, deaths[groups, None], out=means[groups])
 
         map_threads(of_groups, self._group_chunks)
@@ -128,11 +134,12 @@ class PartialLikelihood(Likelihood):
         return np.sum(map_threads(of_rows, self._chunks), axis=0)
 
     @np.errstate(all="ignore")
-    def _expanded(self, point: Point, along: Arrow | None) -> tuple[Expansion, Risks, Array]:
+    def _expanded(self, point: Point) -> tuple[Expansion, Risks, Array]:
+        self._latest.clear()
         sets, eta, size = self._sets, self._eta(point.beta), self.matrix.size
         risks, deaths = sets.at(eta), sets.deaths
         loss = float(sets.events @ (risks.log_totals[sets.group] - eta))
-        gradient, hessian, means, spreads = self._sweep(risks, along.corner if along else None)
+        gradient, hessian, means = self._sweep(risks)
 
         def squared(groups: slice) -> Array:
             rooted = means[groups] * np.sqrt(deaths[groups])[:, None]
@@ -142,7 +149,6 @@ class PartialLikelihood(Likelihood):
             hessian -= product
         if (aliased := self.matrix.aliased) is not None:
             hessian[aliased, aliased] = 1
-        slope = self._slope(risks, means, spreads, along.corner) if along else None
         # Under separation, some rows' shares of their risk sets vanish.
         at_risk = sets.bounds[1:] - sets.bounds[:-1][sets.fresh][sets.stratum]
         extreme = np.count_nonzero(risks.shares * at_risk[sets.group] < 1e-5)
@@ -154,7 +160,7 @@ class PartialLikelihood(Likelihood):
             np.zeros((size, 0)),
             np.zeros((0, 0)),
             None,
-            slope,
+            None,
             "observed",
             np.zeros(2),
             int(extreme),
@@ -168,13 +174,12 @@ class PartialLikelihood(Likelihood):
         along: Arrow | None = None,
         sums: Sums | None = None,
     ) -> Expansion:
-        return self._expanded(point, along)[0]
-
-    def slope(self, point: Point, along: Arrow) -> Array:
-        return np.asarray(self._expanded(point, along)[0].slope)
+        expansion, risks, means = self._expanded(point)
+        self._latest[point] = risks, means
+        return replace(expansion, slope=self.slope(point, along)) if along else expansion
 
     def totals(self, point: Point, other: Summariser | None = None) -> Totals:
-        sets, (expansion, risks, means) = self._sets, self._expanded(point, None)
+        sets, (expansion, risks, means) = self._sets, self._expanded(point)
         deviance = sets.weights @ event_deviance(
             sets.events / sets.weights, risks.expected / sets.weights
         )
