@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import lissom
 from benchmarks import minima, robustness
-from lissom.additive import gam as pipeline
+from lissom.additive import steps as pipeline
 from lissom.additive.estimation import problem as posing
 from lissom.fitting import outer
 from lissom.inference.chi_squares import mixture_tail, mixture_tails

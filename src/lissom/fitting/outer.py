@@ -134,6 +134,7 @@ class _TrustRegion:
         if not self.searching:  # Newton's method for β alone gains its last digits at no cost
             self.tolerance = tolerance**1.8
         self.radius, self.remaining, self.previous = math.inf, math.inf, math.inf
+        self.rate = 0.0  # `previous`, over the promise before it
         self.correction = np.zeros((len(current.x), len(current.x)))
         self.leaps = True  # over the plateau, beyond the region, until such a leap has failed
 
@@ -175,7 +176,7 @@ class _TrustRegion:
         """Whether the proposed step, which no pass checks, would leave less than the tolerance."""
         left = self.remaining
         if self.searching and self.iteration > 1 and self.previous < math.inf:
-            left *= min(self.remaining / self.previous, 1)
+            left *= min(max(self.remaining / self.previous, self.rate), 1)  # one may be luck
         longest = max(1e-2 if self.plentiful else 1e-5, self.tolerance)
         return self._has_true_gradient and left < self.tolerance and self.remaining < longest
 
@@ -217,6 +218,7 @@ class _TrustRegion:
         with suppress(NoProgress):
             learnt = self._learn_curvature(best, reached := self._reach(best.evaluation))
             if is_better(reached, current, promised):
+                self.rate = self.remaining / self.previous
                 self.current, self.previous = (
                     feasible(self.objective, reached),
                     self.remaining + 1e-300,

@@ -119,7 +119,9 @@ class PartialLikelihood(Likelihood):
         spreads = np.concatenate(map_threads(spread, self._chunks))
 
         def of_groups(groups: slice) -> None:
-            of_means[groups] = np.einsum("ij,ij->i", turned := means[groups] @ middle, means[groups])
+            of_means[groups] = np.einsum(
+                "ij,ij->i", turned := means[groups] @ middle, means[groups]
+            )
             np.multiply(turned, deaths[groups, None], out=means[groups])
 
         map_threads(of_groups, self._group_chunks)
