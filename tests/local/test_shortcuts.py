@@ -31,13 +31,13 @@ def rows(layout, n, n_columns):
 @pytest.mark.parametrize(
     ("n", "n_columns", "span"),
     [(300, 1, 0.3), (500, 1, 0.3), (5_000, 1, 0.003), (5_000, 1, 0.005), (17_000, 1, 0.3)]
-    + [(2_000, 2, 0.03), (2_000, 2, 0.04), (13_000, 2, 0.3), (14_000, 2, 0.3)],
+    + [(2_000, 2, 0.03), (2_000, 2, 0.04), (25_000, 2, 0.3), (27_000, 2, 0.3)],
 )
 def test_loess_keeps_its_bound_on_each_side_of_a_threshold(layout, n, n_columns, span):
     x, y = rows(layout, n, n_columns)
     fit = lissom.loess(x, y, span=span)
     surface, some = fit._surface, np.r_[0 : n : n // 40, x.argmin(axis=0), x.argmax(axis=0)]
-    assert surface.is_interpolated == (n == 14_000)
+    assert surface.is_interpolated == (n == 27_000)
     exact, influence = fit_directly(surface.problem, surface.scaled(x[some]))
     errors = np.abs(fit.fitted[some] - exact - surface.level)
     if surface.is_interpolated:

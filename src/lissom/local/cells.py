@@ -32,8 +32,6 @@ _EXACT_CHECKS = 40
 _STEPS_PER_RADIUS = (10, 17, 30, 50)
 _AFFORDABLE_PAIRS = 2e8
 _LEAST_NEIGHBORS = 1_000
-# In a plane, this many neighbours make a fit so smooth that a quarter of those pairs repay boxes.
-_MANY_NEIGHBORS = 4_000
 _ROWS_PER_TASK = 1 << 15
 _THIN = 0.5  # of the volume; two covariates then have a correlation over 0.87
 
@@ -43,8 +41,7 @@ def is_worth_interpolating(problem: LocalProblem) -> bool:
     if problem.n_columns not in _NODES or kernel is None or kernel.name == "uniform":
         return False
     neighbors = typical_neighbors(problem)
-    is_smooth = problem.n_columns == 2 and neighbors >= _MANY_NEIGHBORS
-    is_costly = neighbors * len(problem.sites) > _AFFORDABLE_PAIRS / (4 if is_smooth else 1)
+    is_costly = neighbors * len(problem.sites) > _AFFORDABLE_PAIRS
     return neighbors >= _LEAST_NEIGHBORS and is_costly
 
 
