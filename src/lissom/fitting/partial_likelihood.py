@@ -110,7 +110,9 @@ class PartialLikelihood(Likelihood):
         That is Σ d E[(x - m)'G(x - m) (x - m)], with E over each risk set, gathered by row.
         """
         sets, deaths = self._sets, self._sets.deaths
-        risks, means = self._latest.pop(point, None) or self._expanded(point)[1:]
+        risks, means = (
+            self._latest.pop(point) if point in self._latest else self._expanded(point)[1:]
+        )
         of_means, middle = np.empty(len(deaths)), along.corner
 
         def spread(rows: slice) -> Array:
