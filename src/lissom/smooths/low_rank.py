@@ -72,9 +72,7 @@ def _knots_on_a_line(request: Request, points: Array, size: int, degree: int) ->
     elif few:  # with many rows, fewer knots keep X'WX in the cache
         count = max(64 if sampled and n_rows > 5_000 else 128, 4 * size)
     else:
-        # Rows that share one value, such as zero, tell nothing of the curve between the knots.
-        middle = covariate.ordered[len(covariate.ordered) // 2]
-        resolved = 100 + 22 * min(math.ceil(np.count_nonzero(covariate.values != middle) / 400), 5)
+        resolved = 100 + 22 * min(math.ceil(n_rows / 400), 5)
         count = min(max(resolved, 8 * size), 30 + 2 * len(points))
     return knots_around(points, covariate.distinct[0], covariate.distinct[-1], count, degree)
 
