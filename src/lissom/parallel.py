@@ -3,11 +3,12 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import cache
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
@@ -164,7 +165,10 @@ def stream_threads(
     function: Callable[[_Item], _Result], items: Iterable[_Item]
 ) -> Iterator[_Result]:
     """As `map_threads`, but only a few items are held, and the next is made while they are used."""
-    threads = 1 if isinstance(items, Sized) and len(items) <= 1 else thread_count()
+    ahead = list(islice(items := iter(items), 2))
+    threads = thread_count() if len(ahead) > 1 else 1  # one item is not worth starting a thread
+    items = chain(iter(ahead), items)
+    del ahead  # items may be large
     if threads == 1:
         yield from map(function, items)
         return

@@ -8,13 +8,14 @@ from scipy.special import betaincinv, ndtri
 
 from lissom.additive.diagnostics import residual_advice
 from lissom.additive.diagnostics.basis_checks import BasisChecks
-from lissom.additive.diagnostics.checked_rows import ByRow, CheckedRows, largest, over_rows
+from lissom.additive.diagnostics.checked_rows import ByRow, CheckedRows, every_row, largest
 from lissom.additive.diagnostics.concurvity import Gram, concurvity
 from lissom.additive.diagnostics.proportional_hazards import proportionality_advice
 from lissom.additive.diagnostics.residual_totals import ResidualTotals
 from lissom.additive.diagnostics.serial_correlation import order_advice
 from lissom.additive.fitted_model import FittedModel
 from lissom.data.table import make_table
+from lissom.parallel import stream_threads
 from lissom.plotting import panels
 from lissom.records import Array
 from lissom.results.summary import Summary
@@ -147,7 +148,7 @@ def diagnose(fit: FittedModel) -> Diagnosis:
     sample = fit.training_rows.sample()
     totals, bases = ResidualTotals(fit, sample), BasisChecks(fit, sample)
     products = Gram(fit)
-    for checked in over_rows(fit, _evaluated):
+    for checked in stream_threads(_evaluated, every_row(fit)):
         for check in (totals, bases, products):
             check.add(checked)
     sizes, about_sizes = bases.findings()

@@ -55,9 +55,10 @@ class _BlockMap:
 
     def around(self, raw: Array, other: "_BlockMap") -> Array:
         """self' raw' other. The sums of a smooth for each of many levels are mostly zeros too."""
-        if _is_dense(own := thinned(raw)) or any(map(_is_dense, (self._thinned, other._thinned))):
+        maps = self._thinned, other._thinned
+        if any(map(_is_dense, maps)) or _is_dense(own := thinned(raw)):
             return self.transposed_times(other.transposed_times(raw).T)
-        return (self._thinned.T @ own.T @ other._thinned).toarray()
+        return (maps[0].T @ own.T @ maps[1]).toarray()
 
 
 def _is_dense(matrix: Any) -> bool:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lissom.data.ordered import firsts
 from lissom.neighbors.neighborhood import GAUSSIAN_REACH
 from lissom.parallel import map_threads, row_slices, thread_count
 from lissom.records import Array
@@ -23,9 +24,7 @@ def cell_starts(x: Array, origin: float, width: float) -> Array:
         return starts[:-1][starts[1:] > starts[:-1]]
     cells = x - origin
     np.floor(np.divide(cells, width, out=cells), out=cells)
-    changes = np.ones(len(x), dtype=bool)
-    np.not_equal(cells[1:], cells[:-1], out=changes[1:])
-    return changes.nonzero()[0]
+    return firsts(cells).nonzero()[0]
 
 
 def is_fine_grid(points: Array, x: Array, bandwidth: float) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from lissom.bases.cubic import telling_ranks
 from lissom.bases.stand_ins import typical_value
 from lissom.data.columns import Column
+from lissom.data.ordered import firsts
 from lissom.data.table import Table, complete_rows
 from lissom.design.summation import cells, width_of
 from lissom.errors import DataError
@@ -59,8 +60,7 @@ def _counts(ordered: Array, distinct: Array) -> Array:
 def _spread(values: Array, weights: Array) -> Spread:
     if values.ndim > 1:
         values, weights = values.ravel(), weights.repeat(values[0].size)
-    ordered, first = np.sort(values), np.ones(len(values), dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    first = firsts(ordered := np.sort(values))
     distinct = ordered if first.all() else ordered[first]
     if len(values) <= SAMPLE_ROWS and weights.min() < weights.max():
         return Spread(distinct, values, weights, float(weights @ values / weights.sum()), ordered)

@@ -1,9 +1,9 @@
 """A fit's rows, a chunk at a time, with their residuals of each kind."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -18,7 +18,6 @@ from lissom.parallel import row_slices, stream_threads
 from lissom.records import Array
 
 _CHUNK_ROWS = 65_536
-_Result = TypeVar("_Result")
 
 ByRow = dict[Any, Array]  # arrays with an entry for each of the same rows
 
@@ -45,14 +44,12 @@ def link_moments(
     )
     events = events.strided(256)
     centre = forms_of(fit.model, parts, 0, events.columns, len(events)).head.mean(axis=0)
-    variance = np.empty((1, 1, n_rows))
+    eta, variance = np.empty((1, n_rows)), np.empty((1, 1, n_rows))
     for rows in form_chunks(fit.model, n_rows):
-        x = (
-            forms_of(fit.model, parts, 0, rows_of(columns, rows), rows.stop - rows.start).head
-            - centre
-        )
+        x = forms_of(fit.model, parts, 0, rows_of(columns, rows), rows.stop - rows.start).head
+        eta[0, rows], x = x @ fit.solution.beta, x - centre
         variance[0, 0, rows] = np.einsum("ij,ij->i", x @ fit.solution.inverse.corner, x).clip(0)
-    return posterior.mean(columns, n_rows), variance
+    return eta, variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,11 +159,6 @@ def every_row(fit: FittedModel) -> Iterator[CheckedRows]:
         counted += len(rows)
 
 
-def over_rows(fit: FittedModel, function: Callable[[CheckedRows], _Result]) -> Iterator[_Result]:
-    """`function` of each chunk. Starting a thread would take longer than a small chunk does."""
-    return (stream_threads if fit.n_obs > _CHUNK_ROWS else map)(function, every_row(fit))
-
-
 def taken(table: ByRow, rows: Array) -> ByRow:
     return {name: values[rows] for name, values in table.items()}
 
@@ -200,7 +192,7 @@ def rows_with_residuals(fit: FittedModel, typical: int, extreme: int) -> tuple[B
     """About `typical` random rows and the `extreme` that lie furthest from the fit: their
     variables by key, and their working residuals (n, K)."""
     sampled, furthest = [], Largest(extreme)
-    for checked, working in over_rows(fit, lambda c: (c, c.working.T)):
+    for checked, working in stream_threads(lambda c: (c, c.working.T), every_row(fit)):
         table: ByRow = {key: checked.rows.columns[key] for key in fit.model.variables}
         table[None] = working
         kept = checked.share_of(typical)

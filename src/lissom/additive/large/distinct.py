@@ -7,6 +7,7 @@ import numpy as np
 from lissom.compiled.mixing import TOP, unmixed
 from lissom.compiled.sketching import sifted
 from lissom.data.hashing import vectors
+from lissom.data.ordered import firsts
 from lissom.records import Array
 
 _TAIL = 512  # so many of the lowest and highest values are all kept: they shape a thin plate basis
@@ -31,13 +32,6 @@ class Values(NamedTuple):
         skipped *= float(TOP) / float(self.cutoff) - 1
         ranks += skipped.clip(0, out=skipped)
         return values, ranks
-
-
-def firsts(ordered: Array) -> Array:
-    """Which values differ from the one before."""
-    is_first = np.ones(len(ordered), dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    return is_first
 
 
 def _distinct(values: Array) -> Array:

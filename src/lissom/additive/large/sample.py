@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lissom.additive.frame.row_filter import Filtered, RowFilter
-from lissom.additive.large.distinct import firsts
 from lissom.compiled.mixing import TOP
 from lissom.compiled.sketching import lowest_in_each, rows_at_ends
 from lissom.data.columns import Column
 from lissom.data.hashing import hashed, joint_hashes, row_hashes, vectors
+from lissom.data.ordered import firsts
 from lissom.data.stacking import stacked
 from lissom.data.table import Table
 from lissom.design.summation import cells, width_of

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lissom.additive.diagnostics.checked_rows import CheckedRows, over_rows
+from lissom.additive.diagnostics.checked_rows import CheckedRows, every_row
 from lissom.additive.fitted_model import FittedModel
 from lissom.errors import require_choice
+from lissom.parallel import stream_threads
 from lissom.records import Array
 
 
@@ -56,7 +57,7 @@ def residuals_of(fit: FittedModel, kind: str) -> Array:
     require_choice("kind", kind, kinds := kinds_of(fit))
     batches, found = fit.training_rows.batches(), None
     n_rows = sum(len(each.rows) if each.kept is None else len(each.kept) for each in batches)
-    for places, values in over_rows(fit, lambda c: (c.positions, kinds[kind](c))):
+    for places, values in stream_threads(lambda c: (c.positions, kinds[kind](c)), every_row(fit)):
         if found is None:
             found = np.full((n_rows, len(values)), np.nan)
         found[places] = values.T
