@@ -171,6 +171,22 @@ def outer(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def own_products(typing: Any, entries: Any, w: Any, v: Any) -> Any:
+    """Sixteen lanes of a quad q: v q, then the upper triangle of w q q' by rows, then two spare."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        entries, w, v = (_spread(builder, value, _QUAD) for value in values)
+        weighted, halves = builder.fmul(w, entries), []
+        for rows, columns in [("44440000", "01230123"), ("11122333", "12323333")]:
+            mask = ir.VectorType(ir.IntType(32), WIDTH)([*map(int, rows)])
+            left = builder.shuffle_vector(weighted, v, mask)
+            halves.append(builder.fmul(left, _picked(builder, entries, [*map(int, columns)])))
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_LANES, 2)(_QUAD, types.float64, types.float64), lower
+
+
+@intrinsic
 def square_root(typing: Any, lanes: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(_DOUBLES, [_DOUBLES])

@@ -7,7 +7,17 @@ width. Whatever a run indexes as columns has three spare ones at its end.
 import numpy as np
 
 from lissom.compiled.jit import kernel
-from lissom.compiled.lanes import add_at, aligned_empty, lane_sum, load_quad, outer, quad, store
+from lissom.compiled.lanes import (
+    add_at,
+    aligned_empty,
+    lane_sum,
+    load,
+    load_quad,
+    outer,
+    own_products,
+    quad,
+    store,
+)
 from lissom.records import Array
 
 # Rows at a time, where a kernel goes over the same rows again and again.
@@ -130,19 +140,39 @@ def add_transposed_times(starts: Array, values: Array, v: Array, out: Array) -> 
 
 
 @kernel
-def _add_products(
-    places: Array, left: Array, width: int, right: Array, w: Array, sums: Array
+def add_own(
+    starts: Array, values: Array, widths: Array, w: Array, v: Array, half: Array, vector: Array
 ) -> None:
-    """Each row's weighted products of two runs, side by side from its place on."""
-    if width == 1:
+    """For each run A: half += H, where H + H' = A'WA, and vector += A'v.
+
+    Both go by a row's start alone, so they share a table, with turns as in `add_transposed_times`.
+    """
+    for run in range(len(starts)):
+        firsts, entries, (top, height) = starts[run], values[run], _extent(starts[run])
+        if 8 * height > widths[run] * len(w):
+            for i in range(len(w)):
+                at, own = firsts[i], load_quad(entries, 4 * i)
+                add_at(vector, at, v[i] * own)
+                for row in range(widths[run]):
+                    add_at(half, (at + row) * half.shape[1] + at, w[i] / 2 * entries[i, row] * own)
+            continue
+        turns = 4 if 32 * height < len(w) else 1
+        sums = _aligned_zeros(16 * turns * height)
         for i in range(len(w)):
-            add_at(sums, places[i], w[i] * left[i, 0] * load_quad(right, 4 * i))
-        return
-    for i in range(len(w)):
-        at = np.intp(places[i])
-        upper, lower = outer(load_quad(left, 4 * i), w[i] * load_quad(right, 4 * i))
-        add_at(sums, at, upper)
-        add_at(sums, at + 8, lower)
+            at = 16 * (turns * (firsts[i] - top) + (i & (turns - 1)))
+            first, second = own_products(load_quad(entries, 4 * i), w[i], v[i])
+            add_at(sums, at, first)
+            add_at(sums, at + 8, second)
+        for start in range(top, top + height):
+            at = 16 * turns * (start - top)
+            for turn in range(at + 16, at + 16 * turns, 8):
+                add_at(sums, at + (turn & 8), load(sums, turn))
+            add_at(vector, start, load_quad(sums, at))
+            for row in range(widths[run]):
+                at += min(5 - row, 4)
+                half[start + row, start + row] += sums[at] / 2
+                for column in range(row + 1, widths[run]):
+                    half[start + row, start + column] += sums[at + column - row]
 
 
 @kernel
@@ -153,47 +183,54 @@ def add_cross(
     other_starts: Array,
     other_values: Array,
     pairs: Array,
-    shares: Array,
     w: Array,
     out: Array,
 ) -> None:
-    """out += share · A_r' W B_s for each pair (r, s) of a run of A and a run of B.
+    """out += A_r' W B_s for each pair (r, s) of a run of A and a run of B.
 
     A pair that is small beside the rows is first summed in a table, where a row's sixteen products
     lie side by side. If the table is smaller still, no two starts share any of those places.
     """
     line, places = out.shape[1], np.empty(len(w), np.uint32)
+    scaled, scaled_run = np.empty(len(w)), -1  # the weights times a run of one entry
     extents = [_extent(starts[run]) for run in range(len(starts))]
     other_extents = extents
     if starts.ctypes.data != other_starts.ctypes.data:
         other_extents = [_extent(other_starts[run]) for run in range(len(other_starts))]
     for pair in range(len(pairs)):
-        r, s, share, width = pairs[pair, 0], pairs[pair, 1], shares[pair], widths[pairs[pair, 0]]
+        r, s, width = pairs[pair, 0], pairs[pair, 1], widths[pairs[pair, 0]]
         rows, left, columns, right = starts[r], values[r], other_starts[s], other_values[s]
         (top, height), (first, breadth) = extents[r], other_extents[s]
-        # A run with itself meets only on the diagonal, so the table's columns are free for turns.
-        diagonal = rows.ctypes.data == columns.ctypes.data
-        breadth = 4 if diagonal else breadth
         if 4 * height * breadth > width * len(w):
             for i in range(len(w)):
-                weighted = share * w[i] * load_quad(right, 4 * i)
+                weighted = w[i] * load_quad(right, 4 * i)
                 for entry in range(width):
                     add_at(out, (rows[i] + entry) * line + columns[i], left[i, entry] * weighted)
             continue
-        own = diagonal or (width > 1 and 32 * height * breadth < len(w))
+        own = width > 1 and 32 * height * breadth < len(w)
         down = 16 if own else 4
         across = down * height + 12 * (not own)
         for i in range(len(w)):
-            column = i & 3 if diagonal else columns[i] - first
-            places[i] = (rows[i] - top) * down + column * across
+            places[i] = (rows[i] - top) * down + (columns[i] - first) * across
         sums = _aligned_zeros(across * breadth)
-        _add_products(places, left, width, right, w, sums)
+        if width > 1:
+            for i in range(len(w)):
+                at = np.intp(places[i])
+                upper, lower = outer(load_quad(left, 4 * i), w[i] * load_quad(right, 4 * i))
+                add_at(sums, at, upper)
+                add_at(sums, at + 8, lower)
+        else:
+            for i in range(len(w) if r != scaled_run else 0):
+                scaled[i] = w[i] * left[i, 0]
+            scaled_run = r
+            for i in range(len(w)):
+                add_at(sums, places[i], scaled[i] * load_quad(right, 4 * i))
         for column in range(breadth):
             for entry in range(width if own else 1):
-                corner = (top + entry) * line + first + (0 if diagonal else column)
+                corner = (top + entry) * line + first + column
                 for row in range(height if own else height + width - 1):
                     found = load_quad(sums, column * across + row * down + 4 * entry)
-                    add_at(out, corner + row * (line + diagonal), share * found)
+                    add_at(out, corner + row * line, found)
 
 
 @kernel

@@ -39,18 +39,16 @@ class Runs(NamedTuple):
 
 
 @cache
-def _all_pairs(count: int, other_count: int) -> tuple[Array, Array]:
-    pairs = np.array(list(np.ndindex(count, other_count)))
-    return pairs, np.ones(len(pairs))
+def _all_pairs(count: int, other_count: int) -> Array:
+    return np.array(list(np.ndindex(count, other_count)))
 
 
 @cache
-def _half_of_pairs(widths: tuple[int, ...]) -> tuple[Array, Array]:
-    """Each unordered pair once, the narrower run first; a run with itself counts a half."""
+def _half_of_pairs(widths: tuple[int, ...], with_own: bool) -> Array:
+    """Each unordered pair once, the narrower run first."""
     order = np.argsort(widths, kind="stable")
-    places = np.column_stack(np.triu_indices(len(widths)))
-    pairs = order[places[np.lexsort(places.T[::-1] // _CACHED_RUNS)]]
-    return pairs, np.where(pairs[:, 0] == pairs[:, 1], 0.5, 1.0)
+    places = np.column_stack(np.triu_indices(len(widths), not with_own))
+    return order[places[np.lexsort(places.T[::-1] // _CACHED_RUNS)]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +87,13 @@ class Design:
     def add_transposed_times(self, v: Array, out: Array) -> None:
         """out += X.T @ v"""
         if self.dense is not None:
-            product = self.departures.transposed_times(v) if self.departures else v @ self.dense
-            out[: len(product)] += product
+            self._add_dense_transposed_times(v, out)
         if self.runs:
             kernels().add_transposed_times(*self.runs[:2], read_only(v), out)
+
+    def _add_dense_transposed_times(self, v: Array, out: Array) -> None:
+        product = self.departures.transposed_times(v) if self.departures else v @ self.dense
+        out[: len(product)] += product
 
     def add_cross(self, other: "Design", w: Array, out: Array) -> None:
         """out += X.T @ (w[:, None] * other)"""
@@ -109,10 +110,15 @@ class Design:
             kernels().add_cross_dense(*self.runs, other.dense, w, out)
         if self.runs and other.runs:
             pairs = _all_pairs(len(self.runs.widths), len(other.runs.widths))
-            kernels().add_cross(*self.runs, *other.runs[:2], *pairs, w, out)
+            kernels().add_cross(*self.runs, *other.runs[:2], pairs, w, out)
 
-    def add_half_gram(self, w: Array, out: Array) -> None:
-        """out += A, where A + A.T == X.T @ (w[:, None] * X), for half the work."""
+    def add_half_gram(self, w: Array, out: Array, also: tuple[Array, Array] | None = None) -> None:
+        """out += A, where A + A.T == X.T @ (w[:, None] * X), for half the work.
+
+        `also` has the arguments of `add_transposed_times`, which runs then get for nothing.
+        """
+        if also and self.dense is not None:
+            self._add_dense_transposed_times(*also)
         if self.departures:
             self.departures.add_half_gram(w, out)
         elif self.dense is not None:
@@ -126,9 +132,10 @@ class Design:
             else:
                 out[:size, :size] += (self.dense.T * (w / 2)) @ self.dense
         if runs := self.runs:
-            w = read_only(w)
-            pairs = _half_of_pairs(tuple(runs.widths.tolist()))
-            kernels().add_cross(*runs, *runs[:2], *pairs, w, out)
+            w, (v, vector) = read_only(w), also or (w, np.zeros(self.size))
+            kernels().add_own(*runs, w, read_only(v), out, vector)
+            pairs = _half_of_pairs(tuple(runs.widths.tolist()), with_own=False)
+            kernels().add_cross(*runs, *runs[:2], pairs, w, out)
             if self.dense is not None:
                 kernels().add_cross_dense(*runs, self.dense, w, out)
 
@@ -151,10 +158,11 @@ class Design:
             out += np.einsum("ij,ij->i", product, self.dense)
         if self.runs and right.runs:
             if other:
-                pairs, shares = _all_pairs(len(self.runs.widths), len(right.runs.widths))
+                pairs = _all_pairs(len(self.runs.widths), len(right.runs.widths))
+                shares = np.ones(len(pairs))
             else:
-                pairs, shares = _half_of_pairs(tuple(self.runs.widths.tolist()))
-                shares = 2 * shares
+                pairs = _half_of_pairs(tuple(self.runs.widths.tolist()), with_own=True)
+                shares = 2.0 - (pairs[:, 0] == pairs[:, 1])
             kernels().add_quadratic(*self.runs, *right.runs[:2], pairs, shares, middle, out)
         return out
 

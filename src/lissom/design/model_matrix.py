@@ -248,13 +248,21 @@ class Chunk:
         for e, owner in enumerate(self.matrix.owners):
             self.designs[e].add_transposed_times(np.ascontiguousarray(v[owner]), sums[name, e])
 
-    def add_gram(self, w: Array, sums: Sums) -> None:
+    def add_gram(self, w: Array, sums: Sums, gradient: Array | None = None) -> None:
+        """X'WX and, in less time than it takes alone, X' `gradient` under that name."""
+        vectors = {
+            e: (np.ascontiguousarray(gradient[owner]), sums["gradient", e])
+            for e, owner in enumerate(self.matrix.owners)
+            if gradient is not None
+        }
         for a, b in self.matrix.pairs:
             weights = np.ascontiguousarray(w[self.matrix.pair_owners(a, b)])
             if a == b:
-                self.designs[a].add_half_gram(weights, sums["gram", a, b])
+                self.designs[a].add_half_gram(weights, sums["gram", a, b], vectors.pop(a, None))
             else:
                 self.designs[a].add_cross(self.designs[b], weights, sums["gram", a, b])
+        for e, arguments in vectors.items():
+            self.designs[e].add_transposed_times(*arguments)
         if self.matrix.tail.pattern:
             self.matrix.tail.add_crossings(self._grouped, w, sums["gram", "crossings"])
 

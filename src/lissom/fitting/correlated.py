@@ -69,8 +69,7 @@ class _Side:
         return _Side(replace(self.chunk, designs=designs), self.more.take(rows, axis=1))
 
     def add_square(self, w: Array, sums: Sums) -> None:
-        self.chunk.add_gram(w[None, None], sums)
-        self.chunk.add_transposed_times((weighted := w * self.more)[:1], sums, "gradient")
+        self.chunk.add_gram(w[None, None], sums, (weighted := w * self.more)[:1])
         sums["more"] += np.vecdot(weighted[:, None], self.more)
 
     def add_products(self, other: "_Side", w: Array, sums: Sums) -> None:

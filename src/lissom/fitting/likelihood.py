@@ -124,8 +124,7 @@ class _ExpansionPass:
         if self.curvature == "start":
             guess = family.start(y, w)[0]
             weights = family.expected_hessian(y, guess, w, theta)
-            chunk.add_gram(weights, sums)
-            chunk.add_transposed_times((weights * (eta - guess)).sum(axis=1), sums, "gradient")
+            chunk.add_gram(weights, sums, (weights * (eta - guess)).sum(axis=1))
             return
         loss = family.loss(y, eta, w, theta)
         sums["loss"] += loss.value
@@ -133,8 +132,7 @@ class _ExpansionPass:
             return
         observed = self.curvature == "observed"
         weights = loss.hessian if observed else family.expected_hessian(y, eta, w, theta)
-        chunk.add_gram(weights, sums)
-        chunk.add_transposed_times(loss.gradient, sums, "gradient")
+        chunk.add_gram(weights, sums, loss.gradient)
         if not family.is_quadratic:
             sums["response"] += (w @ family.observed(y), w.sum())
             sums["extreme"] += _extreme_rows(weights, w, count)
