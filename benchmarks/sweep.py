@@ -145,7 +145,10 @@ def measure(subjects, sizes, with_peers):
             if n == sizes[-1] >= SIZES[2]:
                 memory[subject.name, "fit"] = peak_megabytes(partial(subject.fit, data, x))
             print(f"{subject.name}, {n:,} rows: {seconds_text(seconds['fit'])}", file=sys.stderr)
-        theirs = peer_seconds(compared)
+        theirs = {}
+        for tables in [[each] for each in compared] if n > SIZES[2] else [compared]:
+            print(f"Peers of {', '.join(each.name for each, _ in tables)}", file=sys.stderr)
+            theirs |= peer_seconds(tables)
         for subject, _ in compared:
             for name, value in theirs[subject.name].items():
                 ratios[subject.name, name, subject.peer_name][n] = value / whole[subject.name][name]
