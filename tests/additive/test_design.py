@@ -135,7 +135,9 @@ def test_a_small_fit_in_a_plain_script_warns_and_loads_no_numba():
     assert "<string>:1: FitWarning: Dropped 10 of 50" in done.stderr
 
 
-@pytest.mark.parametrize("n_rows", [50, 900, 30_000])  # direct, overlapping and separate tables
+@pytest.mark.parametrize(
+    "n_rows", [40, 300, 900, 30_000]
+)  # direct, overlapping and separate tables
 def test_products_of_runs_equal_dense_products(n_rows):
     random, widths, size = np.random.default_rng(n_rows), np.array([4, 1, 3, 2, 4]), 83
     runs, dense = Runs.empty(widths, n_rows), np.zeros((n_rows, size))
@@ -147,7 +149,9 @@ def test_products_of_runs_equal_dense_products(n_rows):
         ]
     design, w = Design(size, n_rows, None, runs), random.normal(size=n_rows)
     half, whole, vector = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
-    design.add_half_gram(w, half)
+    v, gradient = random.normal(size=n_rows), np.zeros(size)
+    design.add_half_gram(w, half, (v, gradient))
+    assert_allclose(gradient, v @ dense, atol=1e-9)
     design.add_cross(design, w, whole)
     design.add_transposed_times(w, vector)
     assert_allclose(half + half.T, dense.T * w @ dense, atol=1e-9)
