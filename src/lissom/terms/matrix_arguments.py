@@ -6,10 +6,12 @@ import numpy as np
 
 from lissom.data.columns import Column
 from lissom.data.hashing import hashed, joint_hashes
+from lissom.data.ordered import firsts
 from lissom.design.blocks import Columns, Margin, Product
 from lissom.design.rows import rows_of
 from lissom.design.summation import cells, has_one_row
 from lissom.errors import DataError
+from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 from lissom.terms.mixed import mixed_covariates
 from lissom.terms.parametric import covariates_of
@@ -47,15 +49,19 @@ def repeated_cells(by_cell: Training) -> Columns | None:
     spreads = [by_cell.spread(key) for key in columns if not by_cell.variables[key].levels]
     if any(len(each.distinct) >= _MOSTLY_DISTINCT * len(by_cell) for each in spreads):
         return None
-    hashes = joint_hashes(hashed(values + 0.0) for values in columns.values())
+    hashes = np.empty(len(by_cell), dtype=np.uint64)
+
+    def fill(rows: slice) -> None:
+        hashes[rows] = joint_hashes(hashed(values[rows] + 0.0) for values in columns.values())
+
+    map_threads(fill, row_slices(len(hashes), 2**16))
+    if np.count_nonzero(firsts(np.sort(hashes))) >= _MOSTLY_DISTINCT * len(by_cell):
+        return None
     # One sort, with each cell's place in the low bits, is several times as fast as an argsort.
     bits = np.uint64(len(hashes).bit_length())
     marked = np.sort(hashes >> bits << bits | np.arange(len(hashes), dtype=np.uint64))
     rows = (marked - (marked >> bits << bits)).astype(np.intp)
-    rows = rows[np.append(True, np.diff(hashes[rows]) != 0)]
-    if len(rows) >= _MOSTLY_DISTINCT * len(by_cell):
-        return None
-    return rows_of(columns, rows)
+    return rows_of(columns, rows[firsts(hashes[rows])])
 
 
 def unseen_functions(

@@ -58,11 +58,11 @@ def _counts(ordered: Array, distinct: Array) -> Array:
 
 
 def _spread(values: Array, weights: Array) -> Spread:
-    if values.ndim > 1:
-        values, weights = values.ravel(), weights.repeat(values[0].size)
+    values = values.ravel()
     first = firsts(ordered := np.sort(values))
     distinct = ordered if first.all() else ordered[first]
     if len(values) <= SAMPLE_ROWS and weights.min() < weights.max():
+        weights = weights.repeat(len(values) // len(weights))
         return Spread(distinct, values, weights, float(weights @ values / weights.sum()), ordered)
     mean = float(ordered.sum()) / len(ordered)
     if len(distinct) <= SAMPLE_ROWS:
