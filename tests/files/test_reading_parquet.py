@@ -76,3 +76,33 @@ def test_damage_in_the_middle_of_a_stream_is_named(tmp_path):
     path.write_bytes(whole[:start] + b"\xff" * 100 + whole[start + 100 :])
     with pytest.raises(DataError, match=r"data\.parquet"):
         list(iter_batches(path, rows=10_000))
+
+
+@pytest.mark.parametrize("rows", [700, 9_000, 2**18])
+@pytest.mark.parametrize("n_labels", [30, 1_999, 2_001, 20_000])
+def test_row_groups_with_their_own_labels_read_as_one_table(tmp_path, monkeypatch, n_labels, rows):
+    monkeypatch.setattr("lissom.data.files.typed_file._CELLS_DECODED", 30_000)
+    random, n = np.random.default_rng(n_labels), 21_000
+    starts = [
+        "a",
+        "Z",
+        "é",
+        "",
+        "\uffee",
+        "\U0001f600",
+    ]  # UTF-16 would order the last two otherwise
+    labels = np.array([f"{starts[j % 6]}{j}" for j in range(n_labels)], dtype=object)
+    text = labels[random.permutation(n) % n_labels]
+    text[::500], text[15_000:18_000] = None, "only one"
+    grade = pd.Categorical.from_codes(np.arange(n) % 2, ["low", "high"], ordered=True)
+    frame = pd.DataFrame({"text": text, "grade": grade, "x": np.arange(n) / 2})
+    frame.to_parquet(path := tmp_path / "data.parquet", row_group_size=3_000)
+    parts = list(iter_batches(path, rows=rows))
+    assert max(len(part["x"]) for part in parts) <= rows
+    in_memory = {name: Table(frame).column(name) for name in frame}
+    for batches in (parts, [read_table(path)], [in_memory]):
+        assert {each["text"].levels for each in batches} == {tuple(sorted({*text} - {None}))}
+        assert {each["grade"].levels for each in batches} == {("low", "high")}
+        values = {name: np.concatenate([each[name].values for each in batches]) for name in frame}
+        assert [(*parts[0]["text"].levels, None)[j] for j in values["text"][::97]] == [*text[::97]]
+        assert (values["grade"] == grade.codes).all() and (values["x"] == frame["x"]).all()

@@ -2,10 +2,11 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress, count, repeat
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -155,7 +156,7 @@ class Column:
         factor = self.as_factor()
         if factor.levels == levels:
             return factor.values
-        return _positions(factor.levels, levels)[factor.values]
+        return _positions(levels, factor.levels)[factor.values]
 
     def require_kind(self, kind: str) -> None:
         """Refuse new data whose numbers would silently mean something else than at the fit."""
@@ -174,10 +175,19 @@ class Column:
         )
 
 
-@lru_cache(maxsize=8)  # the parts of large data ask for the same again and again
-def _positions(own: tuple[str, ...], levels: tuple[str, ...]) -> Array:
-    position = {level: code for code, level in enumerate(levels)}
-    return np.array([*(position.get(level, len(levels)) for level in own), -1], dtype=np.int32)
+def positions_in(levels: tuple[str, ...], labels: Sequence[str | None]) -> Array:
+    """As `Column.codes_in`, for labels, and with a last -1 for the code of a missing value."""
+    found = map(_codes_of(levels).get, chain(labels, [None]), repeat(len(levels)))
+    return np.fromiter(found, np.int32, len(labels) + 1)
+
+
+# The parts of large data ask for the same again and again.
+_positions = lru_cache(maxsize=8)(positions_in)
+
+
+@lru_cache(maxsize=4)
+def _codes_of(levels: tuple[str, ...]) -> dict[str | None, int]:
+    return dict(zip((None, *levels), count(-1)))
 
 
 def _exact_factor(name: str, exact: Array, present: Array) -> Column:

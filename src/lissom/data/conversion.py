@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -10,7 +10,14 @@ from uuid import UUID
 
 import numpy as np
 
-from lissom.data.columns import MOST_EXACT, Column, Form, integer_column, numerals_as_numbers
+from lissom.data.columns import (
+    MOST_EXACT,
+    Column,
+    Form,
+    integer_column,
+    numerals_as_numbers,
+    positions_in,
+)
 from lissom.data.times import DAY, to_days, zone_name
 from lissom.errors import DataError, listing
 from lissom.parallel import map_threads, row_slices
@@ -198,10 +205,14 @@ def _from_rows(rows: Any, name: str) -> Column:
 
 def text_column(name: str, codes: Array, labels: Sequence[str | None]) -> Column:
     """Text, from each row's position in `labels`. None and the position -1 are missing."""
-    levels = tuple(sorted(label for label in set(labels) if label is not None))
-    position: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
-    ranks = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32)
+    ranks = positions_in(levels := sorted_levels(labels), labels)
     return Column(name, ranks.take(codes, mode="wrap"), "factor", levels, form="text")
+
+
+def sorted_levels(labels: Iterable[str | None]) -> tuple[str, ...]:
+    distinct: dict[Any, None] = dict.fromkeys(labels)  # a set would undo runs that are in order
+    distinct.pop(None, None)
+    return tuple(sorted(distinct))
 
 
 def _from_polars(series: Any, name: str) -> Column:
@@ -231,12 +242,19 @@ def _from_arrow(array: Any, name: str) -> Column:
     if isinstance(array, pa.ExtensionArray):  # such as pandas' periods and intervals
         return _from_pandas(pa.table({name: array}).to_pandas(), name)
     if stored in (pa.string(), pa.large_string(), pa.string_view()):
+        import pyarrow.compute as pc
+
         if len(array) > _TEXT_ROWS:
             parts = [array[rows] for rows in row_slices(len(array), _TEXT_ROWS)]
             encoded = pa.concat_arrays(map_threads(pa.Array.dictionary_encode, parts))
         else:
             encoded = array.dictionary_encode()
-        return text_column(name, arrow_codes(encoded), encoded.dictionary.to_pylist())
+        order = pc.sort_indices(encoded.dictionary)  # UTF-8 sorts as Python's text does
+        levels = tuple(encoded.dictionary.take(order).to_pylist())
+        ranks = np.full(len(levels) + 1, -1, dtype=np.int32)
+        ranks[_arrow_numbers(order)[0]] = np.arange(len(levels))
+        codes = ranks.take(arrow_codes(encoded), mode="wrap")
+        return Column(name, codes, "factor", levels, form="text")
     if types.is_dictionary(stored):
         return _categories(_from_arrow(array.dictionary, name), arrow_codes(array), stored.ordered)
     if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain, compress
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lissom.data.columns import NUMERAL, Column, kind_words
-from lissom.data.conversion import text_column
+from lissom.data.columns import NUMERAL, Column, kind_words, positions_in
+from lissom.data.conversion import sorted_levels
 from lissom.errors import DataError
 from lissom.records import Array
 
@@ -53,18 +54,15 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self._levels: tuple[str, ...] = ()
-        self._codes: dict[str | None, int] = {}
 
     def column(self, name: str, codes: Array, labels: list[str | None]) -> Column:
         """As `text_column`, but it may have unused levels, from earlier batches."""
-        try:
-            ranks = np.array([*map(self._codes.__getitem__, labels), -1], dtype=np.int32)
-        except KeyError:
-            kept = self._levels if len(self._levels) <= 2 * len(labels) else ()  # bounds the memory
-            column = text_column(name, codes, [*labels, *kept])
-            self._levels = column.levels
-            self._codes = {level: code for code, level in enumerate(column.levels)}
-            return column
+        ranks = positions_in(self._levels, labels)
+        if (are_new := ranks == len(self._levels)).any():
+            is_kept = len(self._levels) <= 2 * len(labels)  # bounds the memory
+            wanted = chain(self._levels, compress(labels, are_new.tolist())) if is_kept else labels
+            self._levels = sorted_levels(wanted)
+            ranks = positions_in(self._levels, labels)
         return Column(name, ranks[codes], "factor", self._levels, form="text")
 
 
@@ -135,7 +133,7 @@ def _merged_levels(parts: Sequence[Column]) -> tuple[str, ...]:
     lists = sorted(dict.fromkeys(part.levels for part in parts), key=len, reverse=True)
     if len(lists) == 1:
         return lists[0]
-    merged = list(dict.fromkeys(level for levels in lists for level in levels))
+    merged = list(dict.fromkeys(chain.from_iterable(lists)))
     are_numbers = parts[0].form == "values" and all(map(NUMERAL.fullmatch, merged))
     key: Any = Decimal if are_numbers else str
     if all(list(levels) == sorted(levels, key=key) for levels in lists):

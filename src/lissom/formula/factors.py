@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -61,8 +62,9 @@ def factor(
     names = found.used_levels() if levels is None else tuple(texts(levels))
     if levels is not None and len(set(names)) < len(names):
         raise FormulaError("levels= names a level twice.")
-    left_out = set() if exclude is None else set(texts(exclude))
-    found = _in_levels(found, tuple(name for name in names if name not in left_out))
+    if exclude is not None:
+        names = tuple(filterfalse(set(texts(exclude)).__contains__, names))
+    found = _in_levels(found, names)
     keeps_missing = exclude is not None and not is_missing(exclude).any()
     if keeps_missing and is_missing(x if levels is None else levels).any():
         if levels is not None:

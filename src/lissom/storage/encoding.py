@@ -13,7 +13,7 @@ import numpy as np
 
 from lissom.errors import DataError, listing
 from lissom.records import Array
-from lissom.storage.schema import find_record, saved_fields, validate
+from lissom.storage.schema import are_texts, find_record, saved_fields, validate
 
 NUMERIC_KINDS = "biufc"
 MAX_DEPTH = 64
@@ -55,6 +55,8 @@ class RecordEncoder:
             case list():
                 return [self.encode(item, where) for item in value]
             case tuple() if type(value) is tuple:
+                if are_texts(value):
+                    return {"tuple": list(value)}
                 return {"tuple": [self.encode(item, where) for item in value]}
             case dict() if all(isinstance(key, str) for key in value):
                 return {"dict": {key: self.encode(item, where) for key, item in value.items()}}
@@ -97,7 +99,7 @@ def decode(node: Any, read_array: Callable[[int], Array], depth: int = 0) -> Any
         case {"float": "nan" | "inf" | "-inf" as word}:
             return float(word)
         case {"tuple": list(items)}:
-            return tuple(inner(item) for item in items)
+            return tuple(items if are_texts(items) else map(inner, items))
         case {"dict": dict(items)}:
             return {key: inner(item) for key, item in items.items()}
         case {"record": str(name), "fields": dict(fields)}:
@@ -108,7 +110,7 @@ def decode(node: Any, read_array: Callable[[int], Array], depth: int = 0) -> Any
 def map_records(value: Any, change: Callable[[Saved], Any]) -> Any:
     """A decoded value with `change` applied to each record, the inner ones first."""
     if isinstance(value, list | tuple):
-        return type(value)(map_records(item, change) for item in value)
+        return value if are_texts(value) else type(value)(map_records(v, change) for v in value)
     if not isinstance(value, dict):
         return value
     items = {key: map_records(item, change) for key, item in value.items()}

@@ -65,6 +65,11 @@ def validate(record: Any) -> None:
         raise Invalid(f"{where}: {error}") from error
 
 
+def are_texts(items: Sequence[Any]) -> bool:
+    """As a factor's levels are, which may be far too many to take one by one."""
+    return {*map(type, items)} <= {str}
+
+
 def _is_kind(value: Any, hint: Any) -> bool:
     """Whether a value is of an annotation's kind, whatever is inside it."""
     origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -105,7 +110,7 @@ class _Check:
             for item, own in zip(value, arguments, strict=True):
                 self.value(item, own)
         elif origin in (tuple, list, Sequence):
-            for item in value:
+            for item in () if are_texts(value) and arguments[0] is str else value:
                 self.value(item, arguments[0])
         elif origin in (dict, Mapping):
             for item in value.values():

@@ -11,11 +11,27 @@ from lissom.data.arrow import TEXT_TYPES, Notes
 from lissom.data.atomic import reading
 from lissom.data.columns import Column
 from lissom.data.files.layout import find_column
-from lissom.data.stacking import Vocabulary, in_slices
+from lissom.data.stacking import Vocabulary, in_slices, stacked
 
 _CELLS_DECODED = 2**22  # at once, if there are levels: all of those are read each time
+_MANY_LABELS = 2_000
 # Otherwise Arrow reads a row group's columns whole, however long they are.
 _BY_PAGE = {"pre_buffer": False, "buffer_size": 2**16}
+
+
+def _runs(batches: Iterator[Any], rows: int) -> Iterator[list[Any]]:
+    """Batches with many labels together, up to `rows`: Arrow merges labels faster than Python."""
+    run: list[Any] = []
+    for batch in batches:
+        if run and sum(map(len, run)) + len(batch) > rows:
+            yield run
+            run = []
+        run.append(batch)
+        if all(len(getattr(each, "dictionary", ())) < _MANY_LABELS for each in batch.columns):
+            yield run
+            run = []
+    if run:
+        yield run
 
 
 class TypedFile:
@@ -66,8 +82,14 @@ class TypedFile:
         types = [self.field(name).type for name in names]
         has_levels = any(each in TEXT_TYPES or pa.types.is_dictionary(each) for each in types)
         decoded = rows * max(has_levels * _CELLS_DECODED // (len(names) * rows), 1)
-        for batch in self.records(names, decoded, encoded=True):
-            yield from in_slices({n: self.column(batch, n, wanted[n]) for n in names}, rows)
+        for run in _runs(self.records(names, decoded, encoded=True), decoded):
+            columns = {
+                name: self.column(pa.Table.from_batches(run), name, wanted[name])
+                if stored in TEXT_TYPES
+                else stacked([self.column(batch, name, wanted[name]) for batch in run])
+                for name, stored in zip(names, types, strict=True)
+            }
+            yield from in_slices(columns, rows)
 
     def column(self, batch: Any, name: str, known: Vocabulary | None = None) -> Column:
         field = self.field(name)
