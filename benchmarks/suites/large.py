@@ -44,6 +44,7 @@ def parquet_files(n):
             pq.write_table(pa.table(simulated(seed)[0]), f"{folder}/{seed:03}.parquet")
 
         map_threads(write, range(n // FILE_ROWS))
+        os.sync()  # or the system would write them out during the first fit
         yield folder
 
 
@@ -81,9 +82,10 @@ def streamed(n):
     os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with parquet_files(n) as folder:
         for family, (response, *targets) in RESPONSES.items():
+            read = partial(read_with_arrow, folder, [*COVARIATES, response])
+            arrow, _ = timed(read)  # first, so that the fit finds the files as warm
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 seconds, accuracy, peak = process.submit(capped_fit, folder, response).result()
-            arrow, _ = seconds_of(partial(read_with_arrow, folder, [*COVARIATES, response]))
             work = f"Four smooths, {n:,} rows from Parquet, {family}"
             peer = f"Only reading, with pyarrow (the fit takes {seconds / arrow:.1f}x that)"
             yield Row(work, peer, seconds, arrow, *targets, accuracy, f"{peak:.0f} MB")
