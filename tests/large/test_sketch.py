@@ -101,3 +101,15 @@ def test_a_long_row_group_is_not_held_whole(tmp_path):
     before, batches = pa.total_allocated_bytes(), DataFiles(tmp_path).batches(["x"], 4_096)
     next(batches)
     assert pa.total_allocated_bytes() - before < frame.x.nbytes / 4
+
+
+def test_lists_of_levels_are_remembered_without_being_confused():
+    from lissom.data.conversion import read_column
+
+    random = np.random.default_rng(0)
+    for _ in range(200):  # short-lived tuples, whose ids Python soon gives to others
+        own, other = (random.choice(list("abcdef"), 3, replace=False).tolist() for _ in range(2))
+        expected = [other.index(label) if label in other else 3 for label in own]
+        column, levels = read_column([*own, None], "g"), tuple(other)
+        for _ in range(2):
+            assert column.codes_in(levels).tolist() == [*expected, -1]

@@ -2,15 +2,14 @@
 
 import datetime
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import lru_cache
-from itertools import chain, compress, count, repeat
+from itertools import compress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from lissom.data.levels import recoding
 from lissom.data.times import DAY, to_datetimes
 from lissom.errors import DataError, listing
 from lissom.records import Array
@@ -154,9 +153,8 @@ class Column:
     def codes_in(self, levels: tuple[str, ...]) -> Array:
         """Positions in another list of levels: -1 if missing, `len(levels)` if not in the list."""
         factor = self.as_factor()
-        if factor.levels == levels:
-            return factor.values
-        return _positions(levels, factor.levels)[factor.values]
+        positions = recoding(factor.levels, levels)
+        return factor.values if positions is None else positions[factor.values]
 
     def require_kind(self, kind: str) -> None:
         """Refuse new data whose numbers would silently mean something else than at the fit."""
@@ -173,21 +171,6 @@ class Column:
             f"{self.name!r} held {held} when the model was fitted, but holds "
             f"{kind_words(self.kind, self.form)} now. Convert it."
         )
-
-
-def positions_in(levels: tuple[str, ...], labels: Sequence[str | None]) -> Array:
-    """As `Column.codes_in`, for labels, and with a last -1 for the code of a missing value."""
-    found = map(_codes_of(levels).get, chain(labels, [None]), repeat(len(levels)))
-    return np.fromiter(found, np.int32, len(labels) + 1)
-
-
-# The parts of large data ask for the same again and again.
-_positions = lru_cache(maxsize=8)(positions_in)
-
-
-@lru_cache(maxsize=4)
-def _codes_of(levels: tuple[str, ...]) -> dict[str | None, int]:
-    return dict(zip((None, *levels), count(-1)))
 
 
 def _exact_factor(name: str, exact: Array, present: Array) -> Column:

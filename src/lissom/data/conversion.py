@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -10,14 +10,8 @@ from uuid import UUID
 
 import numpy as np
 
-from lissom.data.columns import (
-    MOST_EXACT,
-    Column,
-    Form,
-    integer_column,
-    numerals_as_numbers,
-    positions_in,
-)
+from lissom.data.columns import MOST_EXACT, Column, Form, integer_column, numerals_as_numbers
+from lissom.data.levels import positions_in, sorted_levels
 from lissom.data.times import DAY, to_days, zone_name
 from lissom.errors import DataError, listing
 from lissom.parallel import map_threads, row_slices
@@ -209,12 +203,6 @@ def text_column(name: str, codes: Array, labels: Sequence[str | None]) -> Column
     return Column(name, ranks.take(codes, mode="wrap"), "factor", levels, form="text")
 
 
-def sorted_levels(labels: Iterable[str | None]) -> tuple[str, ...]:
-    distinct: dict[Any, None] = dict.fromkeys(labels)  # a set would undo runs that are in order
-    distinct.pop(None, None)
-    return tuple(sorted(distinct))
-
-
 def _from_polars(series: Any, name: str) -> Column:
     import polars as pl
 
@@ -242,19 +230,12 @@ def _from_arrow(array: Any, name: str) -> Column:
     if isinstance(array, pa.ExtensionArray):  # such as pandas' periods and intervals
         return _from_pandas(pa.table({name: array}).to_pandas(), name)
     if stored in (pa.string(), pa.large_string(), pa.string_view()):
-        import pyarrow.compute as pc
-
         if len(array) > _TEXT_ROWS:
             parts = [array[rows] for rows in row_slices(len(array), _TEXT_ROWS)]
             encoded = pa.concat_arrays(map_threads(pa.Array.dictionary_encode, parts))
         else:
             encoded = array.dictionary_encode()
-        order = pc.sort_indices(encoded.dictionary)  # UTF-8 sorts as Python's text does
-        levels = tuple(encoded.dictionary.take(order).to_pylist())
-        ranks = np.full(len(levels) + 1, -1, dtype=np.int32)
-        ranks[_arrow_numbers(order)[0]] = np.arange(len(levels))
-        codes = ranks.take(arrow_codes(encoded), mode="wrap")
-        return Column(name, codes, "factor", levels, form="text")
+        return text_column(name, arrow_codes(encoded), encoded.dictionary.to_pylist())
     if types.is_dictionary(stored):
         return _categories(_from_arrow(array.dictionary, name), arrow_codes(array), stored.ordered)
     if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):

@@ -1,12 +1,13 @@
 """Hashes of numbers, by which rows can be chosen at random and yet in any order alike."""
 
 from collections.abc import Collection, Iterable
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 
 from lissom.compiled.mixing import ODD, joined, mixed
 from lissom.data.columns import Column
+from lissom.data.levels import remembered
 from lissom.records import Array
 
 
@@ -20,7 +21,7 @@ def joint_hashes(columns: Iterable[Array]) -> Array:
     return reduce(joined, columns)
 
 
-@lru_cache(maxsize=8)
+@remembered
 def _hashed_levels(levels: tuple[str, ...]) -> Array:
     """A hash of each level's text, and a last one for a missing value."""
     import pandas as pd

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lissom.data.columns import NUMERAL, Column, kind_words, positions_in
-from lissom.data.conversion import sorted_levels
+from lissom.data.columns import NUMERAL, Column, kind_words
+from lissom.data.levels import positions_in, sorted_levels
 from lissom.errors import DataError
 from lissom.records import Array
 

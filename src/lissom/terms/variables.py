@@ -21,7 +21,7 @@ from lissom.data.times import from_clock, to_datetimes
 from lissom.errors import DataError, suggestion
 from lissom.formula.expressions import column_names, evaluate
 from lissom.formula.parser import parse_expression
-from lissom.formula.syntax import Call, Name, Node
+from lissom.formula.syntax import Call, Name, Node, label_of
 from lissom.records import Array, Count, record, require
 
 BOOLEAN_LEVELS = ("FALSE", "TRUE")
@@ -82,7 +82,7 @@ class Variable:
             given = table.column(name)
             if (typed := self._as_at_the_fit(name, given)) is not given:
                 table = table.replacing({name: typed})
-        found = column_of(self.node, table)
+        found = column_of(for_labels(self.node, table), table).named(label_of(self.node))
         if self.kind != "matrix" and not self.width:
             found.require_vector()
         return replace(found, unbounded=True) if self.unbounded else found
@@ -148,6 +148,15 @@ def _refuse_new_level(label: str, factor: Column, codes: Array, levels: tuple[st
             f"{label!r} has the level {level!r}, which the model was not fitted on. "
             f"{suggestion(level, levels)}"
         )
+
+
+def for_labels(node: Node, table: Table) -> Node:
+    """`factor(g)` as `g`, if that is a factor: to drop unused levels is slow, if they are many."""
+    match node:
+        case Call(function="factor", children=(Name() as inner,), arguments=(_,)):
+            is_factor = inner.name in table.names and table.column(inner.name).kind == "factor"
+            return inner if is_factor else node
+    return node
 
 
 def column_of(node: Node, table: Table) -> Column:

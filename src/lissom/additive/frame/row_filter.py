@@ -13,6 +13,7 @@ from lissom.formula.values import filled
 from lissom.records import Array
 from lissom.terms.response import LeftSide
 from lissom.terms.training import evaluate_learnt
+from lissom.terms.variables import for_labels
 
 NO_WEIGHT = "All weights, or numbers of trials, are zero. Give some rows a weight."
 
@@ -97,7 +98,8 @@ class RowFilter:
         return replace(self, nodes=[*self.nodes, *nodes], learnt=learnt)
 
     def __call__(self, table: Table) -> Filtered:
-        columns, weights = evaluate_learnt(self.nodes, self.learnt, table), None
+        learnt = {key: for_labels(node, table) for key, node in self.learnt.items()}
+        columns, weights = evaluate_learnt(self.nodes, learnt, table), None
         columns |= {key: filled(columns[key], fill) for key, fill in self.fills.items()}
         if self.weights is not None:
             columns[Name(self.weights).text] = weights = table.column(self.weights)
