@@ -89,7 +89,7 @@ def mixed(name, formula, call, **more):
     theirs = R_PREDICT | {"summary": R_MODEL["summary"], "random_effects": "lme4::ranef(m)"}
     return additive(name, formula, ("x", "pupil", "rater"), data=clustered, uses=uses,
                     peer=call.format(formula), peer_name="lme4", peer_uses=theirs,
-                    **more)  # fmt: skip
+                    peer_up_to=20_000, **more)  # fmt: skip
 
 
 def correlated(name, correlation, **more):
