@@ -104,7 +104,7 @@ def command_seconds(subject, data):
 
 
 def peer_seconds(tables):
-    """By subject's name, the seconds for each operation. One R process serves all."""
+    """By subject's name, the seconds for each operation. One R process serves these tables."""
     seconds, frames, blocks = {}, {}, []
     for subject, data in tables:
         if callable(subject.peer):
