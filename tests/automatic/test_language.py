@@ -1,5 +1,7 @@
 """What `auto` writes its formulas in: `na=`, `bs="any"` and the parts of a time."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +57,7 @@ def test_bad_settings_are_refused(terms, message):
         lissom.gam(f"y ~ {terms}", DATA)
 
 
-@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize("zone", [None, ZoneInfo("America/New_York")])
 def test_the_parts_of_a_time_are_those_of_pandas(zone):
     times = pd.Series(pd.date_range("1890-01-01", "2110-01-01", freq="73h", tz=zone))
     own = times.dt
