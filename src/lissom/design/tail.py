@@ -172,6 +172,11 @@ class Tail:
         assert isinstance(matrix, SparseMatrix)
         return [matrix.values[places] for places in self._block_places]
 
+    def plus_blocks(self, matrix: Symmetric, blocks: Sequence[Array]) -> Symmetric:
+        """The matrix with more in each term's diagonal blocks."""
+        sums = [own + more for own, more in zip(self.blocks(matrix), blocks, strict=True)]
+        return self.matrix(sums, matrix.values if isinstance(matrix, SparseMatrix) else None)
+
     def crossing_arguments(
         self, designs: Sequence[Design]
     ) -> Iterable[tuple[int, int, tuple[Array, ...]]]:

@@ -172,24 +172,34 @@ class Uncertainty:
         assert isinstance(self.solution.inverse, BorderedInverse)
         return self.solution.inverse.tail
 
+    @property
+    def _level_root(self) -> Any:
+        """What the correction adds to `own`, if anything."""
+        return self.correction and self.correction.levels and self.correction.levels.root
+
     def errors(self, count: int, random: np.random.Generator) -> Array:
         """Normal draws of β less its estimate, (P, count)."""
         errors = self.shared @ random.standard_normal((self.shared.shape[1], count))
         if isinstance(self.solution.inverse, BorderedInverse):
             noise = random.standard_normal((self._tail.size, count))
             errors[-len(noise) :] += self._tail.draws(noise) * self._deviation
+            if (root := self._level_root) is not None:
+                errors[-len(noise) :] += root @ random.standard_normal(noise.shape)
         return errors
 
     def variances(self, forms: Forms) -> Array:
         variances = np.square(forms.times(self.shared)).sum(axis=1)
         if forms.tail is not None:
             variances += self._tail.variances(forms.tail) * self.solution.scale
+            if (root := self._level_root) is not None:
+                variances += (forms.tail @ root).power(2).sum(axis=1)
         if shaped := self.shaped:
             variances += (forms.times(shaped.change) * forms.times(shaped.loadings)).sum(axis=1)
         return variances.clip(0)
 
     def factor(self, forms: Forms) -> Array:
-        """F with F F' the normal covariance of the forms."""
+        """F with F F' the normal covariance of the forms, for bands, which correct no levels."""
+        assert self._level_root is None
         factor = forms.times(self.shared)
         if forms.tail is not None:
             factor = np.hstack([factor, self._tail.factor(forms.tail) * self._deviation])

@@ -7,6 +7,7 @@ from scipy.linalg import lapack, rq
 from scipy.special import softmax
 
 from lissom.fitting.solution import Solution
+from lissom.inference.level_correction import LevelCorrection, level_correction
 from lissom.inference.smooth_tests import alternative_edf
 from lissom.linalg.factorisation import covariance_factor
 from lissom.linalg.penalty_matrix import PenaltyStack
@@ -31,6 +32,7 @@ class Correction:
 
     factor: Array
     corner: Array
+    levels: LevelCorrection | None = None  # on the grouped ones
 
 
 def _covariance_root(hessian: Array, prior: float) -> Array:
@@ -123,11 +125,19 @@ def _moves_of_root(model: Model, solution: Solution) -> Array:
     return root @ _squared_triangles(rows, spread.T @ weights) @ root.T * solution.scale
 
 
+def _moves_of_levels(model: Model, solution: Solution) -> LevelCorrection | None:
+    if not model.grouped:
+        return None
+    spread = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION)
+    return level_correction(model.matrix(True).tail, solution, spread @ spread.T)
+
+
 def correction(model: Model, solution: Solution) -> Correction:
     """J Vρ J', as β moves with ρ = log λ, and what the root of V adds as it moves."""
     if not _is_corrected(solution):
         return Correction(np.zeros((len(solution.beta), 0)), np.zeros_like(solution.information))
-    return Correction(solution.inverse.times(_pulls(solution)), _moves_of_root(model, solution))
+    factor = solution.inverse.times(_pulls(solution))
+    return Correction(factor, _moves_of_root(model, solution), _moves_of_levels(model, solution))
 
 
 def _averaged_over(solution: Solution, part: Array, decay: float) -> Array:
@@ -178,16 +188,6 @@ def averaging(solution: Solution, of_slopes: bool) -> Correction:
     )
 
 
-def _gained_by_groups(solution: Solution) -> float:
-    """What the root's movement adds to the edf of grouped terms, as if their V were diagonal."""
-    size = len(solution.inverse.corner)
-    if size == len(solution.beta):
-        return 0.0
-    shrunk = solution.total_penalty.slopes.diagonals[:, size:] * solution.inverse.diagonal()[size:]
-    moved = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION).T @ shrunk / 2
-    return float(np.square(moved).sum(axis=0) @ solution.edf[size:])
-
-
 def corrected_edf(model: Model, solution: Solution, outside: float = 0.0) -> float:
     """tr(V' H) / φ for the corrected covariance V', kept below tr(2F - FF). The AIC uses it.
 
@@ -201,7 +201,8 @@ def corrected_edf(model: Model, solution: Solution, outside: float = 0.0) -> flo
         # With J = -VB, the product HJ is -B - SJ, so no row of a grouped term is needed.
         moves = solution.inverse.times(pulls := _pulls(solution))
         gained = np.vdot(moves, pulls - solution.penalty @ moves) / solution.scale
-        gained += _gained_by_groups(solution)
+        if levels := _moves_of_levels(model, solution):
+            gained += levels.gained_edf
         if gained < room:  # the rest is never negative, and costs far more
             moved = _moves_of_root(model, solution)
             gained += np.vdot(moved, solution.information) / solution.scale

@@ -15,7 +15,7 @@ from lissom.records import Array, Shape, read_only, record
 _MOST_ROWS_FOR_PAIRS = 4_000
 
 
-def _as_blocks(penalty: PenaltyMatrix, width: int) -> Array:
+def as_blocks(penalty: PenaltyMatrix, width: int) -> Array:
     blocks = np.zeros((len(penalty.diagonal) // width, width, width))
     blocks.reshape(len(blocks), -1)[:, :: width + 1] = penalty.diagonal.reshape(-1, width)
     for patch in penalty.patches:
@@ -56,7 +56,7 @@ class BlockDiagonal(Symmetric):
         return BlockDiagonal(factor * self.blocks + np.einsum("lap,lbp->lab", left, right))
 
     def inverse(self, penalty: PenaltyMatrix) -> "BlockInverse":
-        return inverted(self.blocks + _as_blocks(penalty, self.width))
+        return inverted(self.blocks + as_blocks(penalty, self.width))
 
 
 def inverted(blocks: Array) -> "BlockInverse":
@@ -93,13 +93,13 @@ class BlockInverse(Factorisation):
 
     def pair_traces(self, stack: PenaltyStack) -> Array:
         used, traces = np.flatnonzero(stack.used()), np.zeros((len(stack), len(stack)))
-        products = [self.blocks @ _as_blocks(stack[j], self.blocks.shape[1]) for j in used]
+        products = [self.blocks @ as_blocks(stack[j], self.blocks.shape[1]) for j in used]
         each = np.reshape(products, (len(used), *self.blocks.shape))
         traces[np.ix_(used, used)] = np.einsum("jlab,klba->jk", each, each)
         return traces
 
     def spectrum(self, penalty: PenaltyMatrix) -> Array:
-        product = self.blocks @ _as_blocks(penalty, self.blocks.shape[1])
+        product = self.blocks @ as_blocks(penalty, self.blocks.shape[1])
         return (product if product.shape[1] == 1 else np.linalg.eigvals(product).real).ravel()
 
     @cached_property

@@ -65,6 +65,9 @@ class Covariances:
         if added := uncertainty.correction:
             total += added.factor @ added.factor.T
             total[: len(added.corner), : len(added.corner)] += added.corner
+            if added.levels:
+                root = added.levels.root
+                total[len(added.corner) :, len(added.corner) :] += (root @ root.T).toarray()
         if shaped := uncertainty.shaped:
             total += shaped.change @ shaped.loadings.T
         return read_only(self.model.to_coef(np.ascontiguousarray(self.model.to_coef(total).T)))

@@ -10,10 +10,10 @@ from lissom.additive.backfitting.local_curves import LocalCurves
 from lissom.design.blocks import Columns
 from lissom.design.model_matrix import ModelMatrix
 from lissom.design.rows import MemorySource, Rows, rows_of
+from lissom.design.tail import Tail
 from lissom.fitting.solution import Solution
 from lissom.inference.linear_forms import Forms, Uncertainty, forms_of
-from lissom.linalg.arrow import Arrow
-from lissom.linalg.pattern import SparsePattern
+from lissom.linalg.arrow import Arrow, BorderedArrow
 from lissom.parallel import map_threads, row_slices
 from lissom.records import Array
 from lissom.terms.model import Model, Part
@@ -30,7 +30,7 @@ class _Route:
 
     @cached_property
     def raw_covariance(self) -> list[Array]:
-        return self.matrix.raw_matrices(self.posterior.covariance(self.matrix.tail.pattern))
+        return self.matrix.raw_matrices(self.posterior.covariance(self.matrix.tail))
 
     def for_variances(self, columns: Columns, n_rows: int) -> "_Route":
         """New rows may bring levels together that no fitted row did."""
@@ -54,9 +54,9 @@ class Posterior:
     def parts(self) -> Collection[Part]:
         return self.model.parts.values() if self.kept is None else self.kept
 
-    def covariance(self, pattern: SparsePattern | None) -> Arrow:
+    def covariance(self, tail: Tail) -> Arrow:
         """The entries of β's covariance that a row's variance needs."""
-        return self.solution.inverse.selected(pattern).scaled(self.solution.scale)
+        return self.solution.inverse.selected(tail.pattern).scaled(self.solution.scale)
 
     def only(self, kept: Collection[Part]) -> "Posterior":
         return Posterior(self.model, self.solution, kept, self.curves)
@@ -118,11 +118,14 @@ class Posterior:
 class CorrectedPosterior(Posterior):
     uncertainty: Uncertainty
 
-    def covariance(self, pattern: SparsePattern | None) -> Arrow:
-        total = super().covariance(pattern)
+    def covariance(self, tail: Tail) -> Arrow:
+        total = super().covariance(tail)
         if added := self.uncertainty.correction:
             total = total.updated(1, added.factor, added.factor)
             total = replace(total, corner=total.corner + added.corner)
+            if added.levels:
+                assert isinstance(total, BorderedArrow)
+                total = replace(total, tail=tail.plus_blocks(total.tail, added.levels.blocks))
         if shaped := self.uncertainty.shaped:
             total = total.updated(1, shaped.change, shaped.loadings)
         return total
