@@ -13,7 +13,7 @@ import numpy as np
 from lissom.design.tail import Tail
 from lissom.fitting.solution import Solution
 from lissom.linalg.arrow import BorderedArrow
-from lissom.linalg.block_diagonal import as_blocks
+from lissom.linalg.block_diagonal import as_blocks, as_sparse
 from lissom.linalg.factorisation import Symmetric
 from lissom.linalg.penalty_matrix import PenaltyMatrix
 from lissom.records import Array
@@ -29,13 +29,12 @@ class LevelCorrection:
     @cached_property
     def root(self) -> Any:
         """Sparse R, with RR' the blocks down a diagonal."""
-        from scipy.sparse import block_diag, bsr_array
+        from scipy.sparse import block_diag
 
         roots = []
         for own in self.blocks:
             values, vectors = np.linalg.eigh(own)
-            places = np.arange(len(own)), np.arange(len(own) + 1)
-            roots.append(bsr_array((vectors * np.sqrt(values.clip(0))[:, None], *places)))
+            roots.append(as_sparse(vectors * np.sqrt(values.clip(0))[:, None]))
         return block_diag(roots, format="csr")
 
 
@@ -52,10 +51,7 @@ def _standardised(penalty: PenaltyMatrix, inverse: Symmetric, place: slice, root
     if all(isinstance(patch.matrix, np.ndarray) for patch in own.patches):
         return roots.swapaxes(1, 2) @ as_blocks(own, width) @ roots
     # Neighbours on a map share their penalty, so the diagonal of V S takes its place.
-    shares = penalty.diagonal * inverse.diagonal()
-    for patch in penalty.patches:
-        shares[patch.place] += inverse.against(patch)
-    return as_blocks(PenaltyMatrix(shares[place]), width)
+    return as_blocks(PenaltyMatrix(inverse.product_diagonal(penalty)[place]), width)
 
 
 def level_correction(tail: Tail, solution: Solution, sp_covariance: Array) -> LevelCorrection:

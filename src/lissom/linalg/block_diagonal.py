@@ -23,6 +23,13 @@ def as_blocks(penalty: PenaltyMatrix, width: int) -> Array:
     return blocks
 
 
+def as_sparse(blocks: Array) -> Any:
+    """The CSR matrix with the blocks (L, m, m) down its diagonal."""
+    from scipy.sparse import bsr_array
+
+    return bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
+
+
 @dataclass(frozen=True, eq=False)
 class BlockDiagonal(Symmetric):
     blocks: Array  # (L, m, m)
@@ -104,10 +111,7 @@ class BlockInverse(Factorisation):
 
     @cached_property
     def _root(self) -> Any:
-        from scipy.sparse import bsr_array
-
-        roots, count = np.linalg.cholesky(self.blocks), len(self.blocks)
-        return bsr_array((roots, np.arange(count), np.arange(count + 1))).tocsr()
+        return as_sparse(np.linalg.cholesky(self.blocks))
 
     def draws(self, noise: Array) -> Array:
         return self._root @ noise

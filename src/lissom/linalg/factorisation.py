@@ -70,6 +70,13 @@ class Symmetric(ABC):
             traces[j] += self.against(patch).sum()
         return traces
 
+    def product_diagonal(self, penalty: PenaltyMatrix) -> Array:
+        """diag(M S), (P,)."""
+        diagonal = penalty.diagonal * self.diagonal()
+        for patch in penalty.patches:
+            diagonal[patch.place] += self.against(patch)
+        return diagonal
+
 
 class Factorisation(ABC):
     """The inverse V (P, P) of a positive definite matrix. Subclasses are records."""
@@ -119,10 +126,9 @@ class Factorisation(ABC):
 
     def shrinkage(self, penalty: PenaltyMatrix) -> Array:
         """diag(V S), (P,): one less each coefficient's effective degrees of freedom."""
-        shrinkage = penalty.diagonal * self.diagonal() + self.constrained
-        for patch in penalty.patches:
-            shrinkage[patch.place] += self.selected().against(patch)
-        return shrinkage
+        if penalty.patches:
+            return self.selected().product_diagonal(penalty) + self.constrained
+        return penalty.diagonal * self.diagonal() + self.constrained
 
     def spectrum(self, penalty: PenaltyMatrix) -> Array:
         """The eigenvalues of V S, roughly, each in the place of a coefficient of its level."""
