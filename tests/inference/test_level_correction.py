@@ -6,7 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lissom
+from lissom.fitting import curvature
+from lissom.linalg import block_diagonal
+from lissom.smooths import markov_field
 from lissom.terms import building
+
+MAP = "s(a, bs='mrf', xt=list(nb=near))"
+NEAR = {
+    str(i): [str(j) for j in (i - 16, i - 1, i + 1, i + 16) if 0 <= j < 160] for i in range(160)
+}
 
 
 def weak_effects(seed, n=1_500):
@@ -18,18 +26,62 @@ def weak_effects(seed, n=1_500):
     return pd.DataFrame(columns | {"a": a.astype(str), "b": b.astype(str), "c": a // 5})
 
 
+def both_routes(monkeypatch, formula, data, **options):
+    grouped = lissom.gam(formula, data, env={"near": NEAR}, **options)
+    monkeypatch.setattr(building, "_MOST_UNGROUPED", 10_000)
+    monkeypatch.setattr(markov_field, "_MOST_DENSE_REGIONS", 10_000)
+    dense = lissom.gam(formula, data, env={"near": NEAR}, **options)
+    assert grouped.model.grouped and not dense.model.grouped
+    return grouped, dense
+
+
+def corrected_errors(fits, data):
+    return [fit.interval(data[::7], corrected=True)["se"] for fit in fits]
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
-@pytest.mark.parametrize("term", ["(1 | a)", "(1 + x | a)", "s(x, factor(c), bs='fs', k=5)"])
+@pytest.mark.parametrize(
+    "term", ["(1 | a)", "(1 + x | a)", "s(x, factor(c), bs='fs', k=5)", "(1 | a) + (1 | b)"]
+)
 def test_level_by_level_agrees_with_dense_algebra(monkeypatch, term, response, family, seed):
     data, formula = weak_effects(seed), f"{response} ~ s(z) + x + {term}"
-    grouped = lissom.gam(formula, data, family=family)
-    monkeypatch.setattr(building, "_MOST_UNGROUPED", 10_000)
-    dense = lissom.gam(formula, data, family=family)
-    assert grouped.model.grouped and not dense.model.grouped
-    errors = [fit.interval(data[::7], corrected=True)["se"] for fit in (grouped, dense)]
-    assert_allclose(*errors, rtol=0.03)
+    grouped, dense = both_routes(monkeypatch, formula, data, family=family)
+    assert_allclose(*corrected_errors((grouped, dense), data), rtol=0.03)
     assert grouped.aic == pytest.approx(dense.aic, abs=0.5)
+
+
+@pytest.mark.parametrize("method", ["REML", "ML"])
+@pytest.mark.parametrize(
+    "terms", ["(1 | a) + (1 | b)", "(1 | a) + (0 + x | a)", "(1 + x | a) + (1 | b)", "(1 + x | a)"]
+)
+def test_variances_have_the_dense_intervals(monkeypatch, terms, method):
+    monkeypatch.setattr(block_diagonal, "_MOST_ROWS_FOR_PAIRS", 0)
+    fits = both_routes(monkeypatch, f"y ~ s(z) + x + {terms}", weak_effects(0), method=method)
+    ends = [fit.variance_components()[["lower", "upper"]] for fit in fits]
+    assert_allclose(*ends, rtol=0.01, atol=0.002)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("term", [MAP, "ar1(t)", "ar1(t %% 20 | run)"])
+def test_linked_levels_agree_with_dense_algebra(monkeypatch, term, seed):
+    data = weak_effects(seed, 400).assign(t=np.arange(400), run=np.arange(400) // 20)
+    data["y"] += 0.3 * np.sin((data.a.astype(int) if term == MAP else data.t) / 6)
+    grouped, dense = both_routes(monkeypatch, f"y ~ s(z) + x + {term}", data)
+    assert_allclose(*corrected_errors((grouped, dense), data), rtol=0.05)
+    assert grouped.aic == pytest.approx(dense.aic, abs=max(2, 0.08 * dense.edf))
+
+
+def test_the_average_information_serves_for_variances_that_are_well_known(monkeypatch):
+    data, random = weak_effects(0, 6_000), np.random.default_rng(1)
+    a, b = random.integers(600, size=(2, len(data)))
+    data = data.assign(a=a, b=b, y=data.y + random.normal(size=600)[a] + random.normal(size=600)[b])
+    averaged = lissom.gam("y ~ s(z) + (1 | a) + (1 | b)", data)
+    monkeypatch.setattr(curvature, "_MOST_VARIANCE", 0)
+    exact = lissom.gam("y ~ s(z) + (1 | a) + (1 | b)", data)
+    assert not np.array_equal(averaged.solution.sp_hessian, exact.solution.sp_hessian)
+    assert_allclose(*corrected_errors((averaged, exact), data), rtol=1e-3)
+    assert averaged.aic == pytest.approx(exact.aic, abs=0.1)
 
 
 @pytest.mark.parametrize("terms", ["(1 + x | a)", "(1 | a) + (1 | b)"])

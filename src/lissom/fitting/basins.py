@@ -4,15 +4,19 @@ A criterion often has several minima. Changing one λ is a low-rank update, so o
 small eigendecomposition gives the criterion on a whole grid.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from lissom.fitting.criteria import Evaluation
+from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.records import Array
 
 _LARGEST_BLOCK = 300
 _GRID_STEP = 1.0
 _CLEAR = 0.02
 _NEAR_MISS = 2.0
+_NEAR_TRIAL = 1.0  # which leaves about a tenth to gain
 _FEW_ROWS = 20_000
 _FEW_PARAMETERS = 25
 
@@ -66,6 +70,43 @@ def tries_near_misses(current: Evaluation) -> bool:
     return current.criterion.n_rows <= _FEW_ROWS and len(current.x) <= _FEW_PARAMETERS
 
 
+def _dips(
+    current: Evaluation, own: Array, path: Array, lowest: Array, highest: Array
+) -> list[tuple[float, Array]]:
+    """The change in the criterion, and x, at each dip as the parameters `own` follow a path."""
+    criterion, count, start = current.criterion, current.criterion.n_free, current.x.copy()
+
+    def tried(values: Array) -> Evaluation:
+        x = start.copy()
+        x[own] = values
+        x[:count] = x[:count].clip(lowest, highest)
+        return criterion.at(current.expansion, x).at_best_scale()
+
+    if criterion.estimates_scale:  # the term may have held most of φ, which each λ must follow
+        rise = tried(path[0]).x[count] - start[count]
+        start[:count] += rise * criterion.smoothing.multipliers[criterion.smoothing.free]
+    ends = [(end.value - current.value, end.x) for end in map(tried, path)]
+    changes = np.array([np.inf, *(change for change, _ in ends), np.inf])
+    is_dip = changes[1:-1] < np.minimum(changes[:-2], changes[2:])
+    # The dip next to the present point is its own basin, unless it is lower.
+    after = path[:, -1].searchsorted(current.x[own[-1]])
+    is_own = np.isin(np.arange(len(path)), (after - 1, after)) & (changes[1:-1] > 0)
+    return [ends[j] for j in np.flatnonzero(is_dip & ~is_own)]
+
+
+def _along_trials(current: Evaluation, lowest: Array, highest: Array) -> list[tuple[float, Array]]:
+    """The dips on the paths that penalties propose."""
+    smoothing, found = current.criterion.smoothing, []
+    for each in smoothing.penalties[1:]:
+        information = current.expansion.hessian.diagonal()[each.place]
+        path = each.penalty.trials(information.reshape(each.copies, -1))
+        if path.size and smoothing.free[each.numbers].all():
+            with suppress(NotPositiveDefinite):
+                own = smoothing.free.cumsum()[each.numbers] - 1
+                found += _dips(current, own, path, lowest, highest)
+    return found
+
+
 def other_basins(current: Evaluation, lowest: Array, highest: Array) -> list[Array]:
     """Points x in basins that may be lower, each found by moving one log λ; the likeliest first."""
     profile = _prediction_profile if current.criterion.method == "GCV" else _laplace_profile
@@ -86,4 +127,5 @@ def other_basins(current: Evaluation, lowest: Array, highest: Array) -> list[Arr
             choice, x = lower[changes[lower].argmin()], current.x.copy()
             x[j] += moves[choice]
             found.append((changes[choice], x))
+    found += [pair for pair in _along_trials(current, lowest, highest) if pair[0] < _NEAR_TRIAL]
     return [x for _, x in sorted(found, key=lambda pair: pair[0])]

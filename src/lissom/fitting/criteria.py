@@ -20,6 +20,7 @@ from lissom.linalg.stiff import inverse_for_search
 from lissom.records import Array
 
 METHODS = ("REML", "ML", "GCV")
+_SMALL_SLOPE = 0.1
 _LAST_DIGIT = float(np.finfo(float).eps)
 
 
@@ -164,6 +165,11 @@ class Evaluation:
         """The gradient and the Hessian in x."""
         raise NotImplementedError
 
+    @property
+    def averaged(self) -> Array:
+        """Which log λ have the average information for their rows of that Hessian."""
+        return np.zeros(self.criterion.n_free, dtype=bool)
+
     @cached_property
     def known_derivatives(self) -> tuple[Array, Array]:
         """`derivatives`, found once. They must not be changed in place."""
@@ -251,9 +257,18 @@ class _Laplace(Evaluation):
         # The tail's parameters get the average information (Gilmour, Thompson and Cullis 1995).
         own = penalties.shares(self.beta) @ self._pulls[:, : len(slopes)] * self.precision
         multipliers = self.criterion.smoothing.multipliers[penalties.free]
-        average = (own + through_beta) / 2 - np.diag(gradient * multipliers)
-        in_tail = slopes.within(slice(size, None)).used()
-        np.copyto(hessian, average, where=in_tail | in_tail[:, None])
+        # It vanishes with the square of a small variance, but a correlation's curvature vanishes
+        # only as the slope in that variance does.
+        averaged = self.averaged
+        small = min(np.abs(gradient[averaged & multipliers]).max(initial=0), _SMALL_SLOPE)
+        average = (own + through_beta) / 2 + np.diag(np.where(multipliers, -gradient, small))
+        np.copyto(hessian, average, where=averaged | averaged[:, None])
+
+    @property
+    def averaged(self) -> Array:
+        if self.integrated.has_cheap_pair_traces:
+            return super().averaged
+        return self.penalties.slopes.within(slice(len(self.inverse.corner), None)).used()
 
     def derivatives(self) -> tuple[Array, Array]:
         criterion, count = self.criterion, self.criterion.n_free

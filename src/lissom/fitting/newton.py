@@ -1,6 +1,7 @@
 """Newton's method within a box, for criteria that go flat as a log smoothing parameter runs off."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -11,7 +12,9 @@ from lissom.fitting.status import Status
 from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.records import Array
 
-_MOST_STEPS = 200
+_PLAIN_STEPS = 24
+_SETTLING_STEPS = 4  # on each side of a leap
+_MOST_LEAPS = 44
 _LONGEST_STEP = 5.0
 _FLAT = 1e-8
 _UNRESOLVED = 2e-7  # twice the gain that may be left where no step can be seen to gain
@@ -53,6 +56,71 @@ def _direction(
     return step, np.where(creeping, -np.sign(gradient) * np.maximum(leaps, 1), bold)
 
 
+@dataclass(frozen=True, eq=False)
+class _Descent:
+    """The arguments of `minimise`."""
+
+    evaluate: Callable[[Array], Evaluation]
+    first: Evaluation
+    lowest: Array
+    highest: Array
+    added: Array
+    share: float
+    least: float
+
+    def _value(self, evaluation: Evaluation) -> float:
+        away = evaluation.x - self.first.x
+        return evaluation.value + away @ self.added @ away / 2
+
+    def at(self, x: Array) -> Evaluation:
+        return self.evaluate(np.minimum(np.maximum(x, self.lowest), self.highest))
+
+    def steps(self, current: Evaluation, most: int) -> Minimum:
+        first, added, value, felt = self.first, self.added, self._value(current), 0.1
+        noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
+        for _ in range(most):
+            x = current.x
+            gradient, hessian = current.known_derivatives
+            gradient, hessian = gradient + added @ (x - first.x), hessian + added
+            # On a plateau the gradient is tiny, but it shows a way down if it is concave there.
+            moving = np.abs(gradient) > np.where(hessian.diagonal() > 0, _FLAT, 1e-11)
+            moving &= np.where(gradient > 0, x > self.lowest, x < self.highest)
+            if not moving.any():
+                return Minimum(current, value, gradient, hessian, "converged")
+            n_smoothing = int(moving[: current.criterion.n_free].sum())
+            plain, bold = _direction(
+                gradient[moving], hessian[moving][:, moving], n_smoothing, felt
+            )
+            promised = -float(gradient[moving] @ plain)
+            tolerance = max(self.least, self.share * (first.value - value))
+            if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
+                return Minimum(current, value, gradient, hessian, "converged")
+            shorter = (plain / 2**j for j in range(1, 12))
+            for step in chain([plain] if bold is plain else [bold, plain], shorter):
+                trial_x = x.copy()
+                trial_x[moving] += step
+                try:
+                    trial = self.at(trial_x)
+                except NotPositiveDefinite:
+                    continue
+                trial_value = self._value(trial)
+                if trial_value <= value + noise:
+                    break
+            else:
+                is_noise = promised < _UNRESOLVED + 100 * noise + 2 * current.rounding
+                return Minimum(
+                    current, value, gradient, hessian, "converged" if is_noise else "no progress"
+                )
+            # After a step this short, what remains is of the order of its square.
+            finished = np.abs(bold).max() < 1e-2 and promised * np.abs(bold).max() ** 2 < tolerance
+            stuck = promised < noise and trial_value >= value and np.abs(bold).max() < 2
+            if stuck or (finished and step is plain):
+                return Minimum(trial, trial_value, gradient, hessian, "converged")
+            current, value = trial, trial_value
+            felt /= 1 if step is bold else 30  # the leap may have passed a shallow minimum
+        return Minimum(current, value, gradient, hessian, "iteration limit")
+
+
 def minimise(
     evaluate: Callable[[Array], Evaluation],
     first: Evaluation,
@@ -65,47 +133,21 @@ def minimise(
     """Minimises the criterion plus ½ (x - x₀)' added (x - x₀), from x₀ = first.x.
 
     It may stop once a step promises less than a `share` of what has been gained, or than `least`.
+    Newton's method crawls along a narrow curved valley, as where two variances trade off. A search
+    that lasts therefore leaps on in the direction of its last steps (Hooke and Jeeves 1961).
     """
     added = np.zeros((len(first.x), len(first.x))) if added is None else added
-    current, value, felt = first, first.value, 0.1
-    noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
-    for _ in range(_MOST_STEPS):
-        x = current.x
-        gradient, hessian = current.known_derivatives
-        gradient, hessian = gradient + added @ (x - first.x), hessian + added
-        # On a plateau the gradient is tiny, but it still shows a way down if it is concave there.
-        moving = np.abs(gradient) > np.where(hessian.diagonal() > 0, _FLAT, 1e-11)
-        moving &= np.where(gradient > 0, x > lowest, x < highest)
-        if not moving.any():
-            return Minimum(current, value, gradient, hessian, "converged")
-        n_smoothing = int(moving[: current.criterion.n_free].sum())
-        plain, bold = _direction(gradient[moving], hessian[moving][:, moving], n_smoothing, felt)
-        promised = -float(gradient[moving] @ plain)
-        tolerance = max(least, share * (first.value - value))
-        if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
-            return Minimum(current, value, gradient, hessian, "converged")
-        shorter = (plain / 2**j for j in range(1, 12))
-        for step in chain([plain] if bold is plain else [bold, plain], shorter):
-            trial_x = x.copy()
-            trial_x[moving] += step
-            trial_x = np.minimum(np.maximum(trial_x, lowest), highest)
-            try:
-                trial = evaluate(trial_x)
-            except NotPositiveDefinite:
-                continue
-            trial_value = trial.value + (trial_x - first.x) @ added @ (trial_x - first.x) / 2
-            if trial_value <= value + noise:
-                break
-        else:
-            is_noise = promised < _UNRESOLVED + 100 * noise + 2 * current.rounding
-            return Minimum(
-                current, value, gradient, hessian, "converged" if is_noise else "no progress"
-            )
-        # After a step this short, what remains is of the order of its square.
-        finished = np.abs(bold).max() < 1e-2 and promised * np.abs(bold).max() ** 2 < tolerance
-        stuck = promised < noise and trial_value >= value and np.abs(bold).max() < 2
-        if stuck or (finished and step is plain):
-            return Minimum(trial, trial_value, gradient, hessian, "converged")
-        current, value = trial, trial_value
-        felt /= 1 if step is bold else 30  # the leap may have passed a shallow minimum
-    return Minimum(current, value, gradient, hessian, "iteration limit")
+    descent = _Descent(evaluate, first, lowest, highest, added, share, least)
+    found, reach = descent.steps(first, _PLAIN_STEPS), 1.0
+    for _ in range(_MOST_LEAPS):
+        if found.status != "iteration limit":
+            break
+        earlier, found = found.evaluation.x, descent.steps(found.evaluation, _SETTLING_STEPS)
+        heading, reach = found.evaluation.x - earlier, reach / 2
+        if found.status == "iteration limit" and heading.any():
+            with suppress(NotPositiveDefinite):
+                ahead = found.evaluation.x + 2 * reach * heading / np.abs(heading).max()
+                other = descent.steps(descent.at(ahead), _SETTLING_STEPS)
+                if other.value < found.value:
+                    found, reach = other, min(4 * reach, _LONGEST_STEP)
+    return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from lissom.families.base import Family, Normaliser
 from lissom.fitting.criteria import Evaluation
+from lissom.fitting.curvature import exact_hessian
 from lissom.fitting.likelihood import Point, Totals
 from lissom.fitting.null_model import first_null_pass, null_deviance
 from lissom.fitting.outer import Optimum
@@ -225,7 +226,7 @@ def conclude(problem: Problem, optimum: Optimum) -> Solution:
         sp=sp,
         chosen=chosen,
         penalties=smoothing.penalties,
-        sp_hessian=_profiled(optimum.hessian, criterion.n_free)[among],
+        sp_hessian=_profiled(exact_hessian(best, optimum.hessian), criterion.n_free)[among],
         scale=float(scale),
         deviance=float(totals.deviance),
         null_deviance=float(null_deviance(problem, optimum, null_pass, totals.others)),

@@ -13,6 +13,7 @@ from lissom.linalg.factorisation import covariance_factor
 from lissom.linalg.penalty_matrix import PenaltyStack
 from lissom.linalg.sandwich import Sandwich
 from lissom.parallel import blas_for, row_slices
+from lissom.penalties.autoregressive import AutoregressivePenalty
 from lissom.records import Array
 from lissom.terms.model import Model
 
@@ -64,12 +65,26 @@ def _triangular_root(model: Model, corner: Array) -> Array:
     return root
 
 
+def _of_series(solution: Solution) -> Array:
+    """Which chosen parameters are the precisions of `ar1()` terms, and which correlations."""
+    masks = np.zeros((2, len(solution.sp)), dtype=bool)
+    for each in solution.penalties:
+        if isinstance(each.penalty, AutoregressivePenalty):
+            masks[[0, 1], each.numbers] = True
+    return masks[:, solution.chosen]
+
+
 def _pulls(solution: Solution) -> Array:
-    """S_j β, times a root of the covariance of log λ."""
+    """S_j β, times a root of the covariance of log λ.
+
+    As in mgcv it has no prior, but for a series. That can trade its variance with the residuals' at
+    hardly any cost, and its errors would then be many times the response's whole spread.
+    """
     pulls = solution.total_penalty.slopes.times(solution.beta).T
     if solution.extra_pulls is not None:
         pulls = pulls + solution.extra_pulls
-    return pulls @ _covariance_root(solution.sp_hessian, 0)
+    prior = np.diag(_PRIOR_PRECISION * _of_series(solution)[0])
+    return pulls @ _covariance_root(solution.sp_hessian + prior, 0)
 
 
 def _as_diagonals(slopes: PenaltyStack, root: Array) -> tuple[Array, Array]:
@@ -115,20 +130,29 @@ def _is_corrected(solution: Solution) -> bool:
     return solution.method.endswith("ML") and bool(solution.chosen.any())
 
 
+def _spread(solution: Solution) -> Array:
+    """A root of the covariance of log λ, as far as it moves the root of V.
+
+    The correlation of a series is held. It turns the root but leaves each state's prior variance
+    alone, and a first-order expansion would mistake that turn for more variance.
+    """
+    held = _of_series(solution)[1]
+    return _covariance_root(solution.sp_hessian, _PRIOR_PRECISION) * ~held[:, None]
+
+
 def _moves_of_root(model: Model, solution: Solution) -> Array:
     """Σ Vρ_jk F_j F_k', as the root F of V moves with ρ."""
     if not (corner := solution.inverse.corner).any():
         return np.zeros_like(corner)
     root = _triangular_root(model, corner)
     rows, weights = _as_diagonals(solution.total_penalty.slopes.within(slice(len(root))), root)
-    spread = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION)
-    return root @ _squared_triangles(rows, spread.T @ weights) @ root.T * solution.scale
+    return root @ _squared_triangles(rows, _spread(solution).T @ weights) @ root.T * solution.scale
 
 
 def _moves_of_levels(model: Model, solution: Solution) -> LevelCorrection | None:
     if not model.grouped:
         return None
-    spread = _covariance_root(solution.sp_hessian, _PRIOR_PRECISION)
+    spread = _spread(solution)
     return level_correction(model.matrix(True).tail, solution, spread @ spread.T)
 
 

@@ -87,6 +87,10 @@ class Penalty(ABC):
     def search_range(self, information: Array) -> SearchRange:
         """From the diagonal of X'WX on each copy of the coefficients, (copies, w)."""
 
+    def trials(self, information: Array) -> Array:
+        """Log parameters (any, k), in order of the last, near which other minima may lie."""
+        return np.zeros((0, self.n_parameters))
+
 
 def balanced_range(diagonals: Array, information: Array, widest: float = np.inf) -> SearchRange:
     """For penalties with these diagonals (k, w). The start leaves 40% of the degrees of freedom.

@@ -1,0 +1,37 @@
+"""The criterion's Hessian, where the average information is too far from it."""
+
+import numpy as np
+
+from lissom.fitting.criteria import Evaluation
+from lissom.records import Array
+
+_STEP = 1e-4
+# The two differ by about the standard error of log λ, as a share of either.
+_MOST_VARIANCE = 0.01
+# On a plateau they agree, and a difference of gradients is only rounding error.
+_FLAT = 1e-3
+
+
+def _variances(hessian: Array) -> Array:
+    """Of each parameter. A direction of negative curvature counts by its size."""
+    values, vectors = np.linalg.eigh(hessian)
+    return np.square(vectors) @ (1 / abs(values).clip(1e-12))
+
+
+def exact_hessian(best: Evaluation, hessian: Array) -> Array:
+    """`hessian`, with differences of the gradient in the averaged rows, unless they are as good.
+
+    Each such row costs two factorisations.
+    """
+    felt = abs(hessian.diagonal()) > _FLAT
+    averaged = np.flatnonzero(best.averaged & felt[: len(best.averaged)])
+    if not len(averaged) or _variances(hessian)[averaged].max() < _MOST_VARIANCE:
+        return hessian
+    known, missed = best.known_derivatives[1], np.zeros_like(hessian)
+    for j, move in zip(averaged, _STEP * np.eye(len(known))[averaged], strict=True):
+        up, down = (best.criterion.at(best.expansion, best.x + each) for each in (move, -move))
+        differences = (up.derivatives()[0] - down.derivatives()[0]) / (2 * _STEP)
+        missed[j, : len(known)] = differences - known[j]
+    missed *= felt
+    missed[:, averaged] /= 2
+    return hessian + missed + missed.T
