@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,8 @@ from lissom.records import Array
 
 _PLAIN_STEPS = 24
 _SETTLING_STEPS = 4  # on each side of a leap
-_MOST_LEAPS = 44
+_MOST_LEAPS = 22
+_IDLE_LEAPS = 3  # that gain nothing, after which only rounding keeps a search going
 _LONGEST_STEP = 5.0
 _FLAT = 1e-8
 _UNRESOLVED = 2e-7  # twice the gain that may be left where no step can be seen to gain
@@ -29,6 +30,7 @@ class Minimum:
     gradient: Array
     hessian: Array
     status: Status
+    promised: float = 0.0  # by the last step, at the iteration limit
 
 
 def _direction(
@@ -118,7 +120,7 @@ class _Descent:
                 return Minimum(trial, trial_value, gradient, hessian, "converged")
             current, value = trial, trial_value
             felt /= 1 if step is bold else 30  # the leap may have passed a shallow minimum
-        return Minimum(current, value, gradient, hessian, "iteration limit")
+        return Minimum(current, value, gradient, hessian, "iteration limit", promised)
 
 
 def minimise(
@@ -134,14 +136,18 @@ def minimise(
 
     It may stop once a step promises less than a `share` of what has been gained, or than `least`.
     Newton's method crawls along a narrow curved valley, as where two variances trade off. A search
-    that lasts therefore leaps on in the direction of its last steps (Hooke and Jeeves 1961).
+    that lasts therefore leaps on in the direction of its last steps.
     """
     added = np.zeros((len(first.x), len(first.x))) if added is None else added
     descent = _Descent(evaluate, first, lowest, highest, added, share, least)
-    found, reach = descent.steps(first, _PLAIN_STEPS), 1.0
+    found, reach, values = descent.steps(first, _PLAIN_STEPS), 1.0, []
     for _ in range(_MOST_LEAPS):
         if found.status != "iteration limit":
             break
+        values.append(found.value)
+        gained = values[-1 - _IDLE_LEAPS] - found.value if len(values) > _IDLE_LEAPS else np.inf
+        if gained + found.promised < _UNRESOLVED:
+            return replace(found, status="converged")
         earlier, found = found.evaluation.x, descent.steps(found.evaluation, _SETTLING_STEPS)
         heading, reach = found.evaluation.x - earlier, reach / 2
         if found.status == "iteration limit" and heading.any():

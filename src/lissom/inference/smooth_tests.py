@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from lissom.fitting.solution import Solution
 from lissom.inference.chi_squares import chi_square_tail, mixture_tail, mixture_tails
+from lissom.inference.series_ratio import series_ratio
 from lissom.linalg.arrow import BorderedInverse
 from lissom.linalg.dependence import ALIASED
 from lissom.linalg.factorisation import covariance_factor
@@ -194,8 +195,12 @@ def smooth_tests(
     curves = [place for place in places if not (is_posterior and solution.penalised[place].all())]
     of_curves, tests = iter(_curve_tests(solution, curves, scale_df) if curves else ()), []
     for place in places:
-        rank, statistic, p_value = (
-            next(of_curves) if place in curves else _variance_test(solution, place, fixed, scale_df)
-        )
+        if place in curves:
+            rank, statistic, p_value = next(of_curves)
+        elif ratio := series_ratio(solution, place, has_scale):
+            rank, statistic = ratio
+            p_value = chi_square_tail(statistic, rank, np.inf)
+        else:
+            rank, statistic, p_value = _variance_test(solution, place, fixed, scale_df)
         tests.append(SmoothTest(rank, statistic / (rank if has_scale and rank else 1), p_value))
     return tests

@@ -11,7 +11,7 @@ from lissom.linalg.factorisation import Factorisation, NotPositiveDefinite, Symm
 from lissom.linalg.penalty_matrix import Patch, PenaltyMatrix, PenaltyStack
 from lissom.records import Array, Shape, read_only, record
 
-# With more rows than this, the average information is as good as the Hessian and far cheaper.
+# With more rows than this, a search is quicker with the average information for its Hessian.
 _MOST_ROWS_FOR_PAIRS = 4_000
 
 
@@ -62,8 +62,11 @@ class BlockDiagonal(Symmetric):
         )
         return BlockDiagonal(factor * self.blocks + np.einsum("lap,lbp->lab", left, right))
 
+    def plus(self, penalty: PenaltyMatrix, sign: int = 1) -> "BlockDiagonal":
+        return BlockDiagonal(self.blocks + sign * as_blocks(penalty, self.width))
+
     def inverse(self, penalty: PenaltyMatrix) -> "BlockInverse":
-        return inverted(self.blocks + as_blocks(penalty, self.width))
+        return inverted(self.plus(penalty).blocks)
 
 
 def inverted(blocks: Array) -> "BlockInverse":
@@ -87,6 +90,11 @@ class BlockInverse(Factorisation):
     @property
     def size(self) -> int:
         return self.blocks.shape[0] * self.blocks.shape[1]
+
+    @property
+    def matrix(self) -> BlockDiagonal:
+        """The one that was inverted."""
+        return inverted(self.blocks).selected()
 
     def times(self, v: Array) -> Array:
         return self.selected().times(v)

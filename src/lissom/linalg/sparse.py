@@ -46,14 +46,17 @@ class SparseMatrix(Symmetric):
         )
         return replace(self, values=values)
 
-    def inverse(self, penalty: PenaltyMatrix) -> "SparseInverse":
-        values = self.values.copy()
-        values[self.pattern.starts[:-1]] += penalty.diagonal
+    def plus(self, penalty: PenaltyMatrix, sign: int = 1) -> "SparseMatrix":
+        values = np.zeros_like(self.values)
+        values[self.pattern.starts[:-1]] = penalty.diagonal
         for patch in penalty.patches:
             rows, columns, entries = patch.entries()
             upper = rows <= columns
             values[self.pattern.find(rows[upper], columns[upper])] += entries[upper]
-        inverse = self.kind(self.pattern, values)
+        return replace(self, values=self.values + sign * values)
+
+    def inverse(self, penalty: PenaltyMatrix) -> "SparseInverse":
+        inverse = self.kind(self.pattern, self.plus(penalty).values)
         inverse.require_positive()
         return inverse
 
@@ -82,6 +85,11 @@ class SparseInverse(Factorisation):
 
     def _like(self, pattern: SparsePattern, values: Array) -> "SparseInverse":
         return replace(self, pattern=pattern, values=values)
+
+    @property
+    def matrix(self) -> SparseMatrix:
+        """The one that was inverted."""
+        return SparseMatrix(self.pattern, self.values, self._like)
 
     @abstractmethod
     def _on_own_pattern(self) -> Array: ...
@@ -116,7 +124,7 @@ class SparseInverse(Factorisation):
 
     def pair_traces(self, stack: PenaltyStack) -> Array:
         """As -d tr(V S_j) / dε when εS_k is added: one more factorisation for each k."""
-        matrix, traces = SparseMatrix(self.pattern, self.values, self._like), self.traces(stack)
+        matrix, traces = self.matrix, self.traces(stack)
         pairs = np.zeros((len(stack), len(stack)))
         for k in np.flatnonzero(stack.used()):
             moved = matrix.inverse(stack.summed(_DIFFERENCE_STEP * (np.arange(len(stack)) == k)))

@@ -18,6 +18,7 @@ from lissom.terms.building import Built
 from lissom.terms.model import Model
 
 Kind = TypeVar("Kind", bound=FittedModel)
+_LEAST_RESIDUAL_SHARE = 0.01
 
 
 def aliasing_notes(model: Model, solution: Solution) -> list[str]:
@@ -44,11 +45,33 @@ def _require_off_floors(fit: FittedModel) -> None:
             )
 
 
+def _saturation_notes(model: Model, family: Family, solution: Solution) -> list[str]:
+    """A random term may have an effect for each row, and then take all of the residuals' variance.
+
+    That can be the answer of REML. For GCV or a modelled spread, it is only a perfect fit's pull.
+    """
+    if solution.residual_df > _LEAST_RESIDUAL_SHARE * solution.n_obs:
+        return []
+    for part in model.parts.values():
+        if part.placed.term.kind == "random" and solution.edf[part.beta].sum() > solution.n_obs / 2:
+            if solution.method == "GCV" or family.n_predictors > 1:
+                raise DataError(
+                    f"The fit with {part.label} passes through every row, which leaves nothing to "
+                    "estimate the errors from. Use method='REML' and a family of one predictor."
+                )
+            return [
+                f"{part.label} has taken nearly all of the residuals' variance, so the AIC and the "
+                "deviance say nothing of the model. Compare it with others by anova()."
+            ]
+    return []
+
+
 def make_fit(
     frame: ModelFrame, built: Built, family: Family, solution: Solution, kind: type[Kind]
 ) -> Kind:
     """`family` is the frame's, with whatever the search calibrated."""
     notes, process = [*built.notes, *aliasing_notes(built.model, solution)], frame.process
+    notes += _saturation_notes(built.model, family, solution)
     if process:
         time = frame.training.variables.get(process.time)
         notes.insert(0, described(process, time))

@@ -1,0 +1,86 @@
+"""The restricted likelihood ratio test that an `ar1()` term has no variance.
+
+The test of other random effects takes their parameters as known. A series has a correlation that
+suits the noise, and may have taken the residuals' variance, so that test would reject too often.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lissom.families.base import Normaliser
+from lissom.fitting.criteria import Criterion
+from lissom.fitting.likelihood import Expansion, Point
+from lissom.fitting.newton import minimise
+from lissom.fitting.smoothing import Smoothing
+from lissom.fitting.solution import Solution
+from lissom.linalg.arrow import Arrow, BorderedArrow, BorderedInverse
+from lissom.linalg.block_diagonal import BlockInverse
+from lissom.linalg.factorisation import NotPositiveDefinite
+from lissom.linalg.sparse import SparseInverse
+from lissom.penalties.autoregressive import AutoregressivePenalty
+
+
+def _working_model(solution: Solution, has_scale: bool) -> Expansion:
+    """The normal model with the fit's weights, from what the fit keeps. It needs no rows."""
+    inverse, beta, hessian = solution.inverse, solution.beta, Arrow(solution.information)
+    if isinstance(inverse, BorderedInverse):
+        assert isinstance(inverse.tail, SparseInverse | BlockInverse)
+        whole, own = inverse.tail.matrix, solution.penalty.within(slice(len(inverse.corner), None))
+        hessian = BorderedArrow(hessian.corner, whole.times(inverse.coupling), whole.plus(own, -1))
+    normaliser = Normaliser(0.0, np.array([solution.n_obs / 2]), np.zeros((1, 1)))
+    return Expansion(
+        point=Point(beta, np.zeros(0)),
+        loss=solution.scale * solution.residual_df / 2,
+        gradient=-(solution.penalty @ beta),
+        hessian=hessian,
+        mixed=np.zeros((len(beta), 0)),
+        theta_hessian=np.zeros((0, 0)),
+        normaliser=normaliser if has_scale else None,
+        slope=None,
+        curvature="observed",
+        moments=np.zeros(2),
+        extreme_rows=0,
+    )
+
+
+def _least_criterion(
+    solution: Solution, expansion: Expansion, has_scale: bool, smoothing: Smoothing
+) -> float:
+    flat = len(solution.beta) - smoothing.rank - len(solution.aliased)
+    criterion = Criterion("REML", smoothing, solution.n_obs, has_scale, flat, scale=solution.scale)
+    lowest, first, plateau, highest = smoothing.search_range(expansion.hessian.diagonal())
+    free, of_scale = smoothing.free, np.full(int(has_scale), np.inf)
+    # A term that the series had made idle may be needed without it.
+    log_sp = np.log(solution.sp[free])
+    x = np.append(np.where(log_sp > plateau[free], first[free], log_sp), np.zeros(len(of_scale)))
+    return minimise(
+        partial(criterion.at, expansion),
+        criterion.at(expansion, x).at_best_scale(),
+        np.minimum(np.append(lowest[free], -of_scale), x),
+        np.maximum(np.append(highest[free], of_scale), x),
+        least=1e-4,
+    ).value
+
+
+def series_ratio(solution: Solution, place: slice, has_scale: bool) -> tuple[float, float] | None:
+    """The degrees of freedom and the χ², if a series with a chosen variance is at that place."""
+    own = next((each for each in solution.penalties[1:] if each.place == place), None)
+    if not (own and isinstance(own.penalty, AutoregressivePenalty)):
+        return None
+    if not solution.chosen[own.numbers[0]] or not solution.scale > 0:
+        return None
+    # A family's own parameters, such as the spread of `scat`, would take over from the series.
+    has_scale = has_scale or len(solution.theta) > 0
+    expansion = _working_model(solution, has_scale)
+    fitted = Smoothing(solution.sp_names, solution.penalties, solution.sp)
+    given = np.where(solution.chosen, np.nan, solution.sp)
+    highest = fitted.search_range(expansion.hessian.diagonal()).highest
+    given[own.numbers] = np.exp(highest[own.numbers[0]]), 1.0
+    least = partial(_least_criterion, solution, expansion, has_scale)
+    df = float(solution.chosen[own.numbers].sum())
+    try:
+        return df, max(2 * (least(replace(fitted, given=given)) - least(fitted)), 0.0)
+    except NotPositiveDefinite:  # as under separation
+        return df, np.nan
