@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from lissom.fitting.solution import Solution
 from lissom.inference.chi_squares import chi_square_tail, mixture_tail, mixture_tails
-from lissom.inference.series_ratio import series_ratio
+from lissom.inference.likelihood_ratio import likelihood_ratio
 from lissom.linalg.arrow import BorderedInverse
 from lissom.linalg.dependence import ALIASED
 from lissom.linalg.factorisation import covariance_factor
@@ -197,7 +197,7 @@ def smooth_tests(
     for place in places:
         if place in curves:
             rank, statistic, p_value = next(of_curves)
-        elif ratio := series_ratio(solution, place, has_scale):
+        elif ratio := likelihood_ratio(solution, place, has_scale):
             rank, statistic = ratio
             p_value = chi_square_tail(statistic, rank, np.inf)
         else:

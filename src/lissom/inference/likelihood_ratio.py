@@ -1,7 +1,7 @@
-"""The restricted likelihood ratio test that an `ar1()` term has no variance.
+"""The restricted likelihood ratio test that a random term with correlations has no variance.
 
-The test of other random effects takes their parameters as known. A series has a correlation that
-suits the noise, and may have taken the residuals' variance, so that test would reject too often.
+The test of other random effects takes their parameters as known. Correlations are chosen to suit
+the noise, and a series may even take the residuals' variance, so that test would reject too often.
 """
 
 from dataclasses import replace
@@ -19,7 +19,6 @@ from lissom.linalg.arrow import Arrow, BorderedArrow, BorderedInverse
 from lissom.linalg.block_diagonal import BlockInverse
 from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.linalg.sparse import SparseInverse
-from lissom.penalties.autoregressive import AutoregressivePenalty
 
 
 def _working_model(solution: Solution, has_scale: bool) -> Expansion:
@@ -52,7 +51,7 @@ def _least_criterion(
     criterion = Criterion("REML", smoothing, solution.n_obs, has_scale, flat, scale=solution.scale)
     lowest, first, plateau, highest = smoothing.search_range(expansion.hessian.diagonal())
     free, of_scale = smoothing.free, np.full(int(has_scale), np.inf)
-    # A term that the series had made idle may be needed without it.
+    # A term that the tested one had made idle may be needed without it.
     log_sp = np.log(solution.sp[free])
     x = np.append(np.where(log_sp > plateau[free], first[free], log_sp), np.zeros(len(of_scale)))
     return minimise(
@@ -64,20 +63,22 @@ def _least_criterion(
     ).value
 
 
-def series_ratio(solution: Solution, place: slice, has_scale: bool) -> tuple[float, float] | None:
-    """The degrees of freedom and the χ², if a series with a chosen variance is at that place."""
+def likelihood_ratio(
+    solution: Solution, place: slice, has_scale: bool
+) -> tuple[float, float] | None:
+    """The degrees of freedom and the χ², if such a term is there and its variances were chosen."""
     own = next((each for each in solution.penalties[1:] if each.place == place), None)
-    if not (own and isinstance(own.penalty, AutoregressivePenalty)):
+    if not own or (multipliers := own.penalty.multipliers).all():
         return None
-    if not solution.chosen[own.numbers[0]] or not solution.scale > 0:
+    if not solution.chosen[own.numbers[multipliers]].any() or not solution.scale > 0:
         return None
-    # A family's own parameters, such as the spread of `scat`, would take over from the series.
+    # A family's own parameters, such as the spread of `scat`, would take over from the term.
     has_scale = has_scale or len(solution.theta) > 0
     expansion = _working_model(solution, has_scale)
     fitted = Smoothing(solution.sp_names, solution.penalties, solution.sp)
     given = np.where(solution.chosen, np.nan, solution.sp)
     highest = fitted.search_range(expansion.hessian.diagonal()).highest
-    given[own.numbers] = np.exp(highest[own.numbers[0]]), 1.0
+    given[own.numbers] = np.exp(highest[own.numbers] * multipliers)
     least = partial(_least_criterion, solution, expansion, has_scale)
     df = float(solution.chosen[own.numbers].sum())
     try:
