@@ -6,8 +6,8 @@ from lissom.fitting.criteria import Evaluation
 from lissom.records import Array
 
 _STEP = 1e-4
-# The two differ by about the standard error of log λ, as a share of either.
-_MOST_VARIANCE = 0.01
+# The two differ by at most about the standard error of log λ, as a share of either.
+_MOST_VARIANCE = 0.03
 # On a plateau they agree, and a difference of gradients is only rounding error.
 _FLAT = 1e-3
 
@@ -19,13 +19,15 @@ def _variances(hessian: Array) -> Array:
 
 
 def exact_hessian(best: Evaluation, hessian: Array) -> Array:
-    """`hessian`, with differences of the gradient in the averaged rows, unless they are as good.
+    """`hessian`, with differences of the gradient in the averaged rows of ill-known log λ.
 
     Each such row costs two factorisations.
     """
     felt = abs(hessian.diagonal()) > _FLAT
     averaged = np.flatnonzero(best.averaged & felt[: len(best.averaged)])
-    if not len(averaged) or _variances(hessian)[averaged].max() < _MOST_VARIANCE:
+    if len(averaged):
+        averaged = averaged[_variances(hessian)[averaged] > _MOST_VARIANCE]
+    if not len(averaged):
         return hessian
     known, missed = best.known_derivatives[1], np.zeros_like(hessian)
     for j, move in zip(averaged, _STEP * np.eye(len(known))[averaged], strict=True):
