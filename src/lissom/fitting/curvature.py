@@ -1,8 +1,11 @@
 """The criterion's Hessian, where the average information is too far from it."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from lissom.fitting.criteria import Evaluation
+from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.records import Array
 
 _STEP = 1e-4
@@ -31,9 +34,10 @@ def exact_hessian(best: Evaluation, hessian: Array) -> Array:
         return hessian
     known, missed = best.known_derivatives[1], np.zeros_like(hessian)
     for j, move in zip(averaged, _STEP * np.eye(len(known))[averaged], strict=True):
-        up, down = (best.criterion.at(best.expansion, best.x + each) for each in (move, -move))
-        differences = (up.derivatives()[0] - down.derivatives()[0]) / (2 * _STEP)
-        missed[j, : len(known)] = differences - known[j]
+        with suppress(NotPositiveDefinite):  # as under separation
+            up, down = (best.criterion.at(best.expansion, best.x + each) for each in (move, -move))
+            differences = (up.derivatives()[0] - down.derivatives()[0]) / (2 * _STEP)
+            missed[j, : len(known)] = differences - known[j]
     missed *= felt
     missed[:, averaged] /= 2
     return hessian + missed + missed.T

@@ -18,7 +18,8 @@ from lissom.terms.building import Built
 from lissom.terms.model import Model
 
 Kind = TypeVar("Kind", bound=FittedModel)
-_LEAST_RESIDUAL_SHARE = 0.01
+# In degrees of freedom for each row. Several predictors may together have more than one.
+_LEAST_RESIDUAL_SHARE, _MOST_TERM_SHARE = 0.01, 0.8
 
 
 def aliasing_notes(model: Model, solution: Solution) -> list[str]:
@@ -52,18 +53,19 @@ def _saturation_notes(model: Model, family: Family, solution: Solution) -> list[
     """
     if solution.residual_df > _LEAST_RESIDUAL_SHARE * solution.n_obs:
         return []
-    for part in model.parts.values():
-        if part.placed.term.kind == "random" and solution.edf[part.beta].sum() > solution.n_obs / 2:
-            if solution.method == "GCV" or family.n_predictors > 1:
-                raise DataError(
-                    f"The fit with {part.label} passes through every row, which leaves nothing to "
-                    "estimate the errors from. Use method='REML' and a family of one predictor."
-                )
-            return [
-                f"{part.label} has taken nearly all of the residuals' variance, so the AIC and the "
-                "deviance say nothing of the model. Compare it with others by anova()."
-            ]
-    return []
+    most = _MOST_TERM_SHARE * solution.n_obs
+    random = (part for part in model.parts.values() if part.placed.term.kind == "random")
+    if not (label := next((p.label for p in random if solution.edf[p.beta].sum() > most), None)):
+        return []
+    if solution.method == "GCV" or family.n_predictors > 1:
+        raise DataError(
+            f"The fit with {label} passes through every row, which leaves nothing to estimate the "
+            "errors from. Use method='REML' and a family of one predictor."
+        )
+    return [
+        f"{label} has taken nearly all of the residuals' variance, so the AIC and the deviance say "
+        "nothing of the model. Compare it with others by anova()."
+    ]
 
 
 def make_fit(
