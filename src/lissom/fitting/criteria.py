@@ -20,7 +20,6 @@ from lissom.linalg.stiff import inverse_for_search
 from lissom.records import Array
 
 METHODS = ("REML", "ML", "GCV")
-_SMALL_SLOPE = 0.1
 _LAST_DIGIT = float(np.finfo(float).eps)
 
 
@@ -257,11 +256,8 @@ class _Laplace(Evaluation):
         # The tail's parameters get the average information (Gilmour, Thompson and Cullis 1995).
         own = penalties.shares(self.beta) @ self._pulls[:, : len(slopes)] * self.precision
         multipliers = self.criterion.smoothing.multipliers[penalties.free]
-        # It vanishes with the square of a small variance, but a correlation's curvature vanishes
-        # only as the slope in that variance does.
+        average = (own + through_beta) / 2 - np.diag(gradient * multipliers)
         averaged = self.averaged
-        small = min(np.abs(gradient[averaged & multipliers]).max(initial=0), _SMALL_SLOPE)
-        average = (own + through_beta) / 2 + np.diag(np.where(multipliers, -gradient, small))
         np.copyto(hessian, average, where=averaged | averaged[:, None])
 
     @property
