@@ -16,7 +16,6 @@ _LARGEST_BLOCK = 300
 _GRID_STEP = 1.0
 _CLEAR = 0.02
 _NEAR_MISS = 2.0
-_NEAR_TRIAL = 1.0  # which leaves about a tenth to gain
 _FEW_ROWS = 20_000
 _FEW_PARAMETERS = 25
 
@@ -88,10 +87,7 @@ def _dips(
     ends = [(end.value - current.value, end.x) for end in map(tried, path)]
     changes = np.array([np.inf, *(change for change, _ in ends), np.inf])
     is_dip = changes[1:-1] < np.minimum(changes[:-2], changes[2:])
-    # The dip next to the present point is its own basin, unless it is lower.
-    after = path[:, -1].searchsorted(current.x[own[-1]])
-    is_own = np.isin(np.arange(len(path)), (after - 1, after)) & (changes[1:-1] > 0)
-    return [ends[j] for j in np.flatnonzero(is_dip & ~is_own)]
+    return [ends[j] for j in np.flatnonzero(is_dip)]
 
 
 def _along_trials(current: Evaluation, lowest: Array, highest: Array) -> list[tuple[float, Array]]:
@@ -127,5 +123,6 @@ def other_basins(current: Evaluation, lowest: Array, highest: Array) -> list[Arr
             choice, x = lower[changes[lower].argmin()], current.x.copy()
             x[j] += moves[choice]
             found.append((changes[choice], x))
-    found += [pair for pair in _along_trials(current, lowest, highest) if pair[0] < _NEAR_TRIAL]
+    # A near miss there would gain little, and its search can crawl for long at no variance.
+    found += [pair for pair in _along_trials(current, lowest, highest) if pair[0] < -_CLEAR]
     return [x for _, x in sorted(found, key=lambda pair: pair[0])]

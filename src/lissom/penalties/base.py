@@ -88,7 +88,7 @@ class Penalty(ABC):
         """From the diagonal of X'WX on each copy of the coefficients, (copies, w)."""
 
     def trials(self, information: Array) -> Array:
-        """Log parameters (any, k), in order of the last, near which other minima may lie."""
+        """A path of log parameters (any, k), near which other minima may lie."""
         return np.zeros((0, self.n_parameters))
 
 
