@@ -11,7 +11,7 @@ from lissom.records import Array
 _STEP = 1e-4
 # The two differ by at most about the standard error of log λ, as a share of either.
 _MOST_VARIANCE = 0.03
-# On a plateau they agree, and a difference of gradients is only rounding error.
+# On a plateau a difference of gradients is only rounding error, but the curvature equals the slope.
 _FLAT = 1e-3
 
 
@@ -27,7 +27,11 @@ def exact_hessian(best: Evaluation, hessian: Array) -> Array:
     Each such row costs two factorisations.
     """
     felt = abs(hessian.diagonal()) > _FLAT
-    averaged = np.flatnonzero(best.averaged & felt[: len(best.averaged)])
+    averaged = np.flatnonzero(best.averaged)
+    if len(flat := averaged[~felt[averaged]]):
+        hessian = hessian.copy()
+        hessian[flat, flat] = np.maximum(hessian[flat, flat], abs(best.known_derivatives[0][flat]))
+    averaged = averaged[felt[averaged]]
     if len(averaged):
         averaged = averaged[_variances(hessian)[averaged] > _MOST_VARIANCE]
     if not len(averaged):
