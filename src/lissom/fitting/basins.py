@@ -93,9 +93,9 @@ def _dips(
 def _along_trials(current: Evaluation, lowest: Array, highest: Array) -> list[tuple[float, Array]]:
     """The dips on the paths that penalties propose."""
     smoothing, found = current.criterion.smoothing, []
+    information = current.expansion.hessian.diagonal()
     for each in smoothing.penalties[1:]:
-        information = current.expansion.hessian.diagonal()[each.place]
-        path = each.penalty.trials(information.reshape(each.copies, -1))
+        path = each.penalty.trials(information[each.place].reshape(each.copies, -1))
         if path.size and smoothing.free[each.numbers].all():
             with suppress(NotPositiveDefinite):
                 own = smoothing.free.cumsum()[each.numbers] - 1

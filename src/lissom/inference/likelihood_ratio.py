@@ -5,7 +5,7 @@ the noise, and a series may even take the residuals' variance, so that test woul
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -44,44 +44,58 @@ def _working_model(solution: Solution, has_scale: bool) -> Expansion:
     )
 
 
-def _least_criterion(
-    solution: Solution, expansion: Expansion, has_scale: bool, smoothing: Smoothing
-) -> float:
-    flat = len(solution.beta) - smoothing.rank - len(solution.aliased)
-    criterion = Criterion("REML", smoothing, solution.n_obs, has_scale, flat, scale=solution.scale)
-    lowest, first, plateau, highest = smoothing.search_range(expansion.hessian.diagonal())
-    free, of_scale = smoothing.free, np.full(int(has_scale), np.inf)
-    # A term that the tested one had made idle may be needed without it.
-    log_sp = np.log(solution.sp[free])
-    x = np.append(np.where(log_sp > plateau[free], first[free], log_sp), np.zeros(len(of_scale)))
-    return minimise(
-        partial(criterion.at, expansion),
-        criterion.at(expansion, x).at_best_scale(),
-        np.minimum(np.append(lowest[free], -of_scale), x),
-        np.maximum(np.append(highest[free], of_scale), x),
-        least=1e-4,
-    ).value
+class LikelihoodRatios:
+    """The tests of one fit's terms, which share its working model and its own criterion."""
 
+    def __init__(self, solution: Solution, has_scale: bool) -> None:
+        self.solution = solution
+        # A family's own parameters, such as the spread of `scat`, would take over from the term.
+        self.has_scale = has_scale or len(solution.theta) > 0
+        self.fitted = Smoothing(solution.sp_names, solution.penalties, solution.sp)
 
-def likelihood_ratio(
-    solution: Solution, place: slice, has_scale: bool
-) -> tuple[float, float] | None:
-    """The degrees of freedom and the χ², if such a term is there and its variances were chosen."""
-    own = next((each for each in solution.penalties[1:] if each.place == place), None)
-    if not own or (multipliers := own.penalty.multipliers).all():
-        return None
-    if not solution.chosen[own.numbers[multipliers]].any() or not solution.scale > 0:
-        return None
-    # A family's own parameters, such as the spread of `scat`, would take over from the term.
-    has_scale = has_scale or len(solution.theta) > 0
-    expansion = _working_model(solution, has_scale)
-    fitted = Smoothing(solution.sp_names, solution.penalties, solution.sp)
-    given = np.where(solution.chosen, np.nan, solution.sp)
-    highest = fitted.search_range(expansion.hessian.diagonal()).highest
-    given[own.numbers] = np.exp(highest[own.numbers] * multipliers)
-    least = partial(_least_criterion, solution, expansion, has_scale)
-    df = float(solution.chosen[own.numbers].sum())
-    try:
-        return df, max(2 * (least(replace(fitted, given=given)) - least(fitted)), 0.0)
-    except NotPositiveDefinite:  # as under separation
-        return df, np.nan
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return _working_model(self.solution, self.has_scale)
+
+    @cached_property
+    def _with_all_terms(self) -> float:
+        return self._least_criterion(self.fitted)
+
+    def _least_criterion(self, smoothing: Smoothing) -> float:
+        solution, expansion, has_scale = self.solution, self._expansion, self.has_scale
+        flat = len(solution.beta) - smoothing.rank - len(solution.aliased)
+        criterion = Criterion(
+            "REML", smoothing, solution.n_obs, has_scale, flat, scale=solution.scale
+        )
+        lowest, first, plateau, highest = smoothing.search_range(expansion.hessian.diagonal())
+        free, of_scale = smoothing.free, np.full(int(has_scale), np.inf)
+        # A term that the tested one had made idle may be needed without it.
+        log_sp = np.log(solution.sp[free])
+        x = np.append(
+            np.where(log_sp > plateau[free], first[free], log_sp), np.zeros(len(of_scale))
+        )
+        return minimise(
+            partial(criterion.at, expansion),
+            criterion.at(expansion, x).at_best_scale(),
+            np.minimum(np.append(lowest[free], -of_scale), x),
+            np.maximum(np.append(highest[free], of_scale), x),
+            least=1e-4,
+        ).value
+
+    def of(self, place: slice) -> tuple[float, float] | None:
+        """The degrees of freedom and the χ², if such a term is there with chosen variances."""
+        solution = self.solution
+        own = next((each for each in solution.penalties[1:] if each.place == place), None)
+        if not own or (multipliers := own.penalty.multipliers).all():
+            return None
+        if not solution.chosen[own.numbers[multipliers]].any() or not solution.scale > 0:
+            return None
+        given = np.where(solution.chosen, np.nan, solution.sp)
+        highest = self.fitted.search_range(self._expansion.hessian.diagonal()).highest
+        given[own.numbers] = np.exp(highest[own.numbers] * multipliers)
+        df = float(solution.chosen[own.numbers].sum())
+        try:
+            without = self._least_criterion(replace(self.fitted, given=given))
+            return df, max(2 * (without - self._with_all_terms), 0.0)
+        except NotPositiveDefinite:  # as under separation
+            return df, np.nan

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from lissom.fitting.solution import Solution
 from lissom.inference.chi_squares import chi_square_tail, mixture_tail, mixture_tails
-from lissom.inference.likelihood_ratio import likelihood_ratio
+from lissom.inference.likelihood_ratio import LikelihoodRatios
 from lissom.linalg.arrow import BorderedInverse
 from lissom.linalg.dependence import ALIASED
 from lissom.linalg.factorisation import covariance_factor
@@ -194,10 +194,11 @@ def smooth_tests(
     is_posterior = not isinstance(solution.inverse, Sandwich)
     curves = [place for place in places if not (is_posterior and solution.penalised[place].all())]
     of_curves, tests = iter(_curve_tests(solution, curves, scale_df) if curves else ()), []
+    ratios = LikelihoodRatios(solution, has_scale)
     for place in places:
         if place in curves:
             rank, statistic, p_value = next(of_curves)
-        elif ratio := likelihood_ratio(solution, place, has_scale):
+        elif ratio := ratios.of(place):
             rank, statistic = ratio
             p_value = chi_square_tail(statistic, rank, np.inf)
         else:

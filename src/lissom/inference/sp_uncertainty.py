@@ -13,7 +13,6 @@ from lissom.linalg.factorisation import covariance_factor
 from lissom.linalg.penalty_matrix import PenaltyStack
 from lissom.linalg.sandwich import Sandwich
 from lissom.parallel import blas_for, row_slices
-from lissom.penalties.autoregressive import AutoregressivePenalty
 from lissom.records import Array
 from lissom.terms.model import Model
 
@@ -66,11 +65,11 @@ def _triangular_root(model: Model, corner: Array) -> Array:
 
 
 def _of_series(solution: Solution) -> Array:
-    """Which chosen parameters are the precisions of `ar1()` terms, and which correlations."""
+    """Which chosen parameters are the precisions of latent series, and which correlations."""
     masks = np.zeros((2, len(solution.sp)), dtype=bool)
     for each in solution.penalties:
-        if isinstance(each.penalty, AutoregressivePenalty):
-            masks[[0, 1], each.numbers] = True
+        if each.penalty.is_series:
+            masks[:, each.numbers] = each.penalty.multipliers, ~each.penalty.multipliers
     return masks[:, solution.chosen]
 
 

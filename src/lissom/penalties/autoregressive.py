@@ -88,6 +88,10 @@ class AutoregressivePenalty(Penalty):
         return np.array([True, False])
 
     @property
+    def is_series(self) -> bool:
+        return True
+
+    @property
     def links(self) -> Array:
         return np.array([np.arange(self.size), self.before])
 

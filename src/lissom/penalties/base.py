@@ -59,6 +59,11 @@ class Penalty(ABC):
         return np.ones(self.n_parameters, dtype=bool)
 
     @property
+    def is_series(self) -> bool:
+        """Whether its states may be as many as the rows, and trade variance with the residuals."""
+        return False
+
+    @property
     def links(self) -> Array | None:
         """For a sparse penalty: the pairs of coefficients that it ties together, (2, any)."""
         return None
