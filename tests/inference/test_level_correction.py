@@ -101,3 +101,12 @@ def test_intervals_effects_and_draws_have_the_corrected_covariance(terms):
     own[:, placed.coef] = design[:, placed.coef]
     effect = fit.effect(placed.term.label, at=new, corrected=True)
     assert_allclose(effect["se"], errors_of(own), rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slopes_of_few_levels_beside_crossed_effects_agree_with_dense_algebra(monkeypatch, seed):
+    data = weak_effects(seed).eval("few = c % 8")
+    formula = "y ~ s(z) + x + (1 + x | few) + (1 | a) + (1 | b)"
+    grouped, dense = both_routes(monkeypatch, formula, data)
+    assert grouped.criterion == pytest.approx(dense.criterion, abs=1e-4)
+    assert_allclose(*corrected_errors((grouped, dense), data), rtol=0.03)

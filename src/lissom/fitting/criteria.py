@@ -101,9 +101,8 @@ class Evaluation:
         """The error in log|H + S| from adding penalties that are large and not diagonal."""
         if not self.penalty.patches:
             return 0.0
-        variances = self.inverse.corner.diagonal()
-        inside = self.penalty.only(slice(0, len(variances))).patches
-        each = (np.tile(p.matrix.diagonal(), p.copies) @ variances[p.place] for p in inside)
+        variances, patches = self.inverse.diagonal(), self.penalty.patches
+        each = (np.tile(p.matrix.diagonal(), p.copies) @ variances[p.place] for p in patches)
         return 2.2e-16 * float(sum(each))
 
     @property
@@ -244,13 +243,12 @@ class _Laplace(Evaluation):
         slopes, through_beta = penalties.slopes.within(self.covered), hessian.copy()
         gradient += integrated.traces(slopes) / 2
         first, second = penalties.log_determinant_derivatives()
+        hessian += penalties.hessian_of(linear, gradient)
         if integrated.has_cheap_pair_traces:
-            hessian += penalties.hessian_of(linear, gradient)
             hessian -= (second + integrated.pair_traces(slopes)) / 2
             gradient -= first / 2
             return
         corner, size = integrated.corner, len(integrated.corner)
-        hessian += np.diag(gradient)
         hessian -= (second + paired_traces(corner, corner, slopes.within(slice(size)))) / 2
         gradient -= first / 2
         # The tail's parameters get the average information (Gilmour, Thompson and Cullis 1995).
