@@ -1,11 +1,14 @@
 """Latent series so faint that the criterion has several minima, plateaus and valleys."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
 import lissom
+from lissom.fitting.criteria import Criterion
 
 FORMULA = "y ~ s(z) + ar1(t)"
 DRAWS = [(0, 0), (2, 0), (3, 0.3), (5, 1)]
@@ -81,3 +84,11 @@ def test_a_series_with_no_noise_beside_it_says_so_and_is_still_found():
     assert "ar1(t) has taken nearly all" in str(fit.summary())
     assert fit.summary().smooths.p_value[0] < 1e-10
     assert lissom.anova(without, fit).p_value.iloc[-1] < 1e-10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_does_not_zigzag_in_the_correlation(monkeypatch, seed):
+    data, at, count = series(seed, 600, family="poisson"), Criterion.at, itertools.count()
+    monkeypatch.setattr(Criterion, "at", lambda *given: (next(count), at(*given))[1])
+    assert lissom.gam("y ~ z + ar1(t)", data, family="nb").converged
+    assert next(count) < 150

@@ -45,3 +45,27 @@ def exact_hessian(best: Evaluation, hessian: Array) -> Array:
     missed *= felt
     missed[:, averaged] /= 2
     return hessian + missed + missed.T
+
+
+class Overshoots:
+    """The curvature that the average information lacks in a correlation, by the secant.
+
+    With little variance it can be a hundred times too small, and Newton's method then zigzags.
+    """
+
+    def __init__(self, first: Evaluation) -> None:
+        smoothing = first.criterion.smoothing
+        self.own = np.flatnonzero(first.averaged & ~smoothing.multipliers[smoothing.free])
+        self.missed, self.x, self.gradient = np.zeros(len(self.own)), first.x, 0 * first.x
+
+    def stiffened(self, x: Array, gradient: Array, hessian: Array) -> Array:
+        """The Hessian for a step from x, which must be the point after that of the last call."""
+        if not len(own := self.own):
+            return hessian
+        step, before = x - self.x, self.gradient[own]
+        unforeseen = gradient[own] - before - hessian[own] @ step
+        secant = np.divide(unforeseen, step[own], out=self.missed.copy(), where=step[own] != 0)
+        self.missed = secant.clip(0, np.where(before * gradient[own] < 0, np.inf, self.missed))
+        self.x, self.gradient, hessian = x, gradient, hessian.copy()
+        hessian[own, own] += self.missed
+        return hessian

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from lissom.fitting.criteria import Evaluation
+from lissom.fitting.curvature import Overshoots
 from lissom.fitting.status import Status
 from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.records import Array
@@ -80,6 +81,7 @@ class _Descent:
     def steps(self, current: Evaluation, most: int) -> Minimum:
         first, added, value, felt = self.first, self.added, self._value(current), 0.1
         noise = 1e-14 * (abs(first.value) + first.floor / first.unit * 1e14)
+        overshoots = Overshoots(first)
         for _ in range(most):
             x = current.x
             gradient, hessian = current.known_derivatives
@@ -90,9 +92,8 @@ class _Descent:
             if not moving.any():
                 return Minimum(current, value, gradient, hessian, "converged")
             n_smoothing = int(moving[: current.criterion.n_free].sum())
-            plain, bold = _direction(
-                gradient[moving], hessian[moving][:, moving], n_smoothing, felt
-            )
+            stiffened = overshoots.stiffened(x, gradient, hessian)[moving][:, moving]
+            plain, bold = _direction(gradient[moving], stiffened, n_smoothing, felt)
             promised = -float(gradient[moving] @ plain)
             tolerance = max(self.least, self.share * (first.value - value))
             if promised < tolerance and (hessian.diagonal()[moving] > 0).all():
