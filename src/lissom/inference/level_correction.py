@@ -63,6 +63,7 @@ def level_correction(tail: Tail, solution: Solution, sp_covariance: Array) -> Le
         solution.total_penalty.slopes.within(in_tail),
         solution.penalty.within(in_tail),
     )
+    constrained = PenaltyMatrix(solution.inverse.constrained[in_tail])
     covariances = replace(tail, pattern=getattr(inverse, "pattern", None)).blocks(inverse)
     for place, roots in zip(tail.places, map(_upper_roots, covariances), strict=True):
         used, unit = np.flatnonzero(slopes.within(place).used()), np.eye(roots.shape[1])
@@ -71,5 +72,6 @@ def level_correction(tail: Tail, solution: Solution, sp_covariance: Array) -> Le
         mixed = np.tensordot(sp_covariance[np.ix_(used, used)], triangles, 1)
         squares = (triangles @ mixed.swapaxes(2, 3)).sum(axis=0)
         blocks.append(roots @ squares @ roots.swapaxes(1, 2) * solution.scale)
-        gained += np.vdot(squares, unit - _standardised(penalty, inverse, place, roots))
+        informed = unit - _standardised(penalty, inverse, place, roots)
+        gained += np.vdot(squares, informed - as_blocks(constrained.within(place), len(unit)))
     return LevelCorrection(blocks, float(gained))
