@@ -26,6 +26,7 @@ TOLERANCE = 1e-7  # the most that may be left to gain, for each million rows or 
 ROUGH = 0.1  # a search with a looser tolerance than this ignores that the weights move
 _MOST_ITERATIONS = 150
 _MOST_INDEFINITE = 30  # iterations in a row at which the likelihood has no proper maximum
+_MOST_IDLE = 4  # steps in a row that are kept though they show no gain
 _LEAST_RADIUS = 1e-6
 _STALLED_RADIUS = 1e-3  # within which a model that cannot be minimised shows no optimum
 _LEAST_SHARE = 0.05  # of the gain that the model promised, for a step to be kept
@@ -134,6 +135,7 @@ class _TrustRegion:
         if not self.searching:  # Newton's method for β alone gains its last digits at no cost
             self.tolerance = tolerance**1.8
         self.radius, self.remaining, self.previous = math.inf, math.inf, math.inf
+        self.idle = 0
         self.rate = 0.0  # `previous`, over the promise before it
         self.correction = np.zeros((len(current.x), len(current.x)))
         self.leaps = True  # over the plateau, beyond the region, until such a leap has failed
@@ -211,13 +213,19 @@ class _TrustRegion:
             self.radius = min(self.radius, 1)  # what was learnt holds only nearby
         return learnt
 
+    def _is_circling(self, reached: Evaluation, promised: float) -> bool:
+        """Steps that pass only by the benefit of the doubt can go back and forth for ever."""
+        is_idle = self.current.value - reached.value + _NOISE < _LEAST_SHARE * promised
+        self.idle = self.idle + 1 if is_idle else 0
+        return self.idle > _MOST_IDLE
+
     def take(self, best: Minimum, held_back: bool) -> bool:
         """Moves to the proposal if it is truly better, or else shrinks the region."""
         current, promised = self.current, max(self.current.value - best.value, 0.0)
         learnt = False
         with suppress(NoProgress):
             learnt = self._learn_curvature(best, reached := self._reach(best.evaluation))
-            if is_better(reached, current, promised):
+            if is_better(reached, current, promised) and not self._is_circling(reached, promised):
                 self.rate = self.remaining / self.previous
                 self.current, self.previous = (
                     feasible(self.objective, reached),
