@@ -73,7 +73,7 @@ def test_a_count_has_nearly_that_ratio(tmp_path):
 )
 def test_a_fit_that_collapses_on_the_rows_is_refused(formula, options):
     with pytest.raises(lissom.DataError, match=r"ar1\(t\) passes through every row"):
-        lissom.gam(formula, series(7, 140), **options)
+        lissom.gam(formula, series(7, 140, 0.6, 5), **options)
 
 
 def test_a_series_with_no_noise_beside_it_says_so_and_is_still_found():
@@ -92,3 +92,19 @@ def test_the_search_does_not_zigzag_in_the_correlation(monkeypatch, seed):
     monkeypatch.setattr(Criterion, "at", lambda *given: (next(count), at(*given))[1])
     assert lissom.gam("y ~ z + ar1(t)", data, family="nb").converged
     assert next(count) < 150
+
+
+def test_a_local_term_beside_a_series_with_no_noise_is_refused():
+    data = series(0, 300)
+    data["y"] = data.z + lfilter([1], [1, -0.6], np.random.default_rng(1).normal(size=300))
+    with pytest.raises(lissom.DataError, match=r"no residuals for lo\(\)"):
+        lissom.gam("y ~ lo(z) + ar1(t)", data)
+
+
+@pytest.mark.parametrize("seed", [29, 41, 46, 174])
+def test_a_series_that_could_take_the_spread_scores_no_worse_than_none(seed):
+    data, random = series(seed, 80), np.random.default_rng(seed + 1_000)
+    data["y"] = random.gamma(4, np.exp(np.sin(5 * data.z)))
+    options = {"family": "gamma", "link": "log", "method": "ML"}
+    fit, without = (lissom.gam(formula, data, **options) for formula in (FORMULA, "y ~ s(z)"))
+    assert fit.converged and fit.criterion < without.criterion + 1e-3

@@ -36,6 +36,7 @@ _MOST_BASINS = 8
 _LEAST_SHARE = 0.2  # of its degrees of freedom, that a penalty leaves at the start
 _CLEARLY_LOWER = 1e-3
 _STIFFER = 4.0  # in log λ, for a second start
+_MOST_SERIES_SHARE = 0.25  # of the rows, in degrees of freedom, without that start
 _MOST_DENSE_FROM_AFAR = 1_000
 
 
@@ -119,7 +120,8 @@ def _cold_start(
 ) -> tuple[Objective, Evaluation]:
     constant = problem.constant_point()
     objective, regression, log_sp = set_up(problem, problem.likelihood.expand(constant, "start"))
-    x = _vector(objective, log_sp + stiffness, constant)
+    smoothing = objective.criterion.smoothing
+    x = _vector(objective, log_sp + stiffness * smoothing.multipliers[smoothing.free], constant)
     guess = evaluate(objective, replace(regression, loss=1.0), x)
     if problem.likelihood.family.n_predictors > 1 and not stiffness:
         guess = _loosened(objective, guess)
@@ -214,6 +216,19 @@ def _search_from(tolerance: float, found: Optimum, x: Array) -> Optimum | None:
         return None
 
 
+def _may_have_collapsed(found: Optimum) -> bool:
+    """A modelled spread can collapse on a few rows, and a series can take a family's own spread for
+    itself. A start from smoother terms keeps clear of both."""
+    best, criterion = found.evaluation, found.objective.criterion
+    if not found.converged and best.expansion.curvature == "expected":
+        return True
+    series = [each.place for each in criterion.smoothing.penalties if each.penalty.is_series]
+    if not series or not (criterion.has_scale or len(best.theta)):
+        return False
+    edf = 1 - best.inverse.shrinkage(best.penalty)
+    return sum(edf[place].sum() for place in series) > _MOST_SERIES_SHARE * criterion.n_rows
+
+
 def optimise(
     problem: Problem, earlier: Evaluation | Start | None = None, tolerance: float = TOLERANCE
 ) -> Optimum:
@@ -231,9 +246,9 @@ def optimise(
             "can be reached on these data. Try its usual link, or a simpler model."
         ) from None
     found = outer_iteration(*start, tolerance)
-    if not found.converged and found.evaluation.expansion.curvature == "expected":
-        # A modelled spread can collapse on a few rows. Smoother terms keep clear of that.
+    if _may_have_collapsed(found):
         with suppress(NoProgress, DataError):
             again = outer_iteration(*_cold_start(problem, stiffness=_STIFFER), tolerance)
-            found = again if again.converged else found
+            if again.converged and not _is_lower(found.evaluation, again.evaluation):
+                found = again
     return _lowest(found, partial(_search_from, tolerance))

@@ -62,6 +62,11 @@ def _saturation_notes(model: Model, family: Family, solution: Solution) -> list[
             f"The fit with {label} passes through every row, which leaves nothing to estimate the "
             "errors from. Use method='REML' and a family of one predictor."
         )
+    if any(part.placed.term.kind == "local" for part in model.parts.values()):
+        raise DataError(
+            f"The fit with {label} passes through every row, which leaves no residuals for lo() "
+            "to smooth. Use s()."
+        )
     return [
         f"{label} has taken nearly all of the residuals' variance, so the AIC and the deviance say "
         "nothing of the model. Compare it with others by anova()."
