@@ -110,3 +110,12 @@ def test_slopes_of_few_levels_beside_crossed_effects_agree_with_dense_algebra(mo
     grouped, dense = both_routes(monkeypatch, formula, data)
     assert grouped.criterion == pytest.approx(dense.criterion, abs=1e-4)
     assert_allclose(*corrected_errors((grouped, dense), data), rtol=0.03)
+
+
+def test_a_map_with_no_variance_adds_nothing_to_the_aic(monkeypatch):
+    data = weak_effects(0)
+    data["y"] -= data.groupby("a").y.transform("mean") - data.groupby("a").z.transform("mean")
+    data["y"] += np.random.default_rng(0).normal(0, 0.3, 160)[data.b.astype(int)]
+    grouped, dense = both_routes(monkeypatch, f"y ~ z + {MAP} + (1 | b)", data)
+    assert grouped.summary().smooths.edf[0] < 0.01
+    assert grouped.aic == pytest.approx(dense.aic, abs=0.5)

@@ -103,3 +103,23 @@ def test_new_coordinates_keep_every_penalty(count, kind):
     for j, root in enumerate(ROOTS[:count]):
         got = penalty.at(np.ones(count)).slopes[j].dense()
         assert_allclose(got, (root @ natural).T @ (root @ natural), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "penalty", [CorrelatedPenalty(2), CorrelatedPenalty(4), PENALTIES["sparse"]]
+)
+def test_the_curvature_of_a_linear_function_of_the_covariance(penalty):
+    random, count = np.random.default_rng(0), penalty.n_parameters
+    weights, logs = random.normal(size=(penalty.size, penalty.size)), random.normal(size=count)
+
+    def linear(x):
+        return np.vdot(weights, np.linalg.pinv(penalty.at(np.exp(x)).matrix.dense(), 1e-10))
+
+    def slopes(function, x):
+        return (
+            np.array([function(x + step) - function(x - step) for step in 1e-3 * np.eye(count)])
+            / 2e-3
+        )
+
+    found = penalty.linear_curvature(np.exp(logs), slopes(linear, logs))
+    assert_allclose(found, slopes(lambda x: slopes(linear, x), logs), rtol=1e-4, atol=1e-4)

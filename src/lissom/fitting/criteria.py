@@ -21,6 +21,7 @@ from lissom.records import Array
 
 METHODS = ("REML", "ML", "GCV")
 _LAST_DIGIT = float(np.finfo(float).eps)
+_EXTENSION_ERROR = 1e-7  # for each coefficient, of derivatives that are taken at a lower λ
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +97,21 @@ class Evaluation:
         """The part of the loss that may be rounding error."""
         return self.criterion.least_loss + 1e-14 * abs(self.expansion.loss)
 
+    def _excess(self) -> Array:
+        """How far x lies above where the derivatives are accurate."""
+        log_sp, rest = np.split(self.x, [self.criterion.n_free])
+        excess = self.criterion.smoothing.excess(log_sp, self.expansion.hessian.diagonal())
+        return np.append(excess, np.zeros(len(rest)))
+
     @property
     def rounding(self) -> float:
-        """The error in log|H + S| from adding penalties that are large and not diagonal."""
+        """The gain that cannot be resolved beside penalties that are large and not diagonal."""
         if not self.penalty.patches:
             return 0.0
         variances, patches = self.inverse.diagonal(), self.penalty.patches
         each = (np.tile(p.matrix.diagonal(), p.copies) @ variances[p.place] for p in patches)
-        return 2.2e-16 * float(sum(each))
+        extended = _EXTENSION_ERROR * len(variances) if self._excess().any() else 0.0
+        return _LAST_DIGIT * float(sum(each)) + extended
 
     @property
     def unit(self) -> float:
@@ -159,9 +167,23 @@ class Evaluation:
             gradient += first
             hessian += second
 
-    def derivatives(self) -> tuple[Array, Array]:
-        """The gradient and the Hessian in x."""
+    def _derivatives(self) -> tuple[Array, Array]:
         raise NotImplementedError
+
+    def derivatives(self) -> tuple[Array, Array]:
+        """The gradient and the Hessian in x.
+
+        Far out on a plateau they may be lost to rounding. The criterion is a + b / λ there, so they
+        follow from those at a lower λ.
+        """
+        if not self.penalty.patches or not (excess := self._excess()).any():
+            return self._derivatives()
+        gradient, hessian = self.criterion.at(self.expansion, self.x - excess)._derivatives()
+        left, own = np.exp(-excess), np.flatnonzero(excess)
+        gradient = np.where(excess > 0, gradient * left, gradient + hessian @ (1 - left))
+        hessian *= np.outer(left, left)
+        hessian[own, own] /= left[own]
+        return gradient, hessian
 
     @property
     def averaged(self) -> Array:
@@ -253,8 +275,7 @@ class _Laplace(Evaluation):
         gradient -= first / 2
         # The tail's parameters get the average information (Gilmour, Thompson and Cullis 1995).
         own = penalties.shares(self.beta) @ self._pulls[:, : len(slopes)] * self.precision
-        multipliers = self.criterion.smoothing.multipliers[penalties.free]
-        average = (own + through_beta) / 2 - np.diag(gradient * multipliers)
+        average = (own + through_beta) / 2 + penalties.linear_curvature(gradient)
         averaged = self.averaged
         np.copyto(hessian, average, where=averaged | averaged[:, None])
 
@@ -264,7 +285,7 @@ class _Laplace(Evaluation):
             return super().averaged
         return self.penalties.slopes.within(slice(len(self.inverse.corner), None)).used()
 
-    def derivatives(self) -> tuple[Array, Array]:
+    def _derivatives(self) -> tuple[Array, Array]:
         criterion, count = self.criterion, self.criterion.n_free
         slopes = np.concatenate([self.beta @ self._pulls[:, :count] / 2, self.theta_slope])
         slopes *= self.precision
@@ -320,7 +341,7 @@ class _Prediction(Evaluation):
         """VSV"""
         return self.inverse.corner @ (self.penalty @ self.inverse.corner)
 
-    def derivatives(self) -> tuple[Array, Array]:
+    def _derivatives(self) -> tuple[Array, Array]:
         covariance, jacobian = self.inverse.corner, self.jacobian
         loss_first, loss_second = self._linear(-(self.penalty @ self.beta))
         loss_second += jacobian.T @ self.expansion.hessian.times(jacobian)

@@ -12,7 +12,7 @@ _STEP = 1e-4
 # The two differ by at most about the standard error of log λ, as a share of either.
 _MOST_VARIANCE = 0.03
 # On a plateau a difference of gradients is only rounding error, but the curvature equals the slope.
-_FLAT = 1e-3
+FLAT = 1e-3
 
 
 def _variances(hessian: Array) -> Array:
@@ -26,7 +26,7 @@ def exact_hessian(best: Evaluation, hessian: Array) -> Array:
 
     Each such row costs two factorisations.
     """
-    felt = abs(hessian.diagonal()) > _FLAT
+    felt = abs(hessian.diagonal()) > FLAT
     averaged = np.flatnonzero(best.averaged)
     if len(flat := averaged[~felt[averaged]]):
         hessian = hessian.copy()

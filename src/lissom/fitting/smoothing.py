@@ -68,6 +68,16 @@ class Smoothing:
         with np.errstate(divide="ignore"):
             return SearchRange(*np.maximum(ranges, np.log(self.least)))
 
+    def excess(self, log_free: Array, information: Array) -> Array:
+        """How far each free log λ lies above where its penalty has accurate derivatives."""
+        values, excess = self.values(log_free), np.zeros(len(self.names))
+        for each in self.penalties[1:]:
+            own = values[each.numbers]
+            soft = each.penalty.softened(own, information[each.place].reshape(each.copies, -1))
+            lowered = soft < own
+            excess[each.numbers[lowered]] = np.log(own[lowered] / soft[lowered])
+        return excess[self.free]
+
     def finite(self, highest: Array) -> "Smoothing":
         """The same smoothing, with each infinite λ replaced by a finite one that acts the same."""
         spare = np.full(len(highest), 20.0)

@@ -18,9 +18,11 @@ from lissom.fitting.shapes import Shapes, hold_shapes, without_aliased
 from lissom.fitting.smoothing import Smoothing
 from lissom.fitting.start import Problem
 from lissom.fitting.status import Status
-from lissom.linalg.arrow import Arrow, DenseInverse
+from lissom.linalg.arrow import Arrow, BorderedArrow, BorderedInverse, DenseInverse
+from lissom.linalg.block_diagonal import BlockInverse
 from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.linalg.penalty_matrix import PenaltyMatrix
+from lissom.linalg.sparse import SparseInverse
 from lissom.penalties.diagonal import DiagonalPenalty
 from lissom.penalties.total import PlacedPenalty, TotalPenalty
 from lissom.records import Array, Count, Range, Shape, record, require
@@ -81,9 +83,23 @@ class Solution:
         return self.total_penalty.matrix
 
     @cached_property
+    def smoothing(self) -> Smoothing:
+        """With every parameter given, at its value in the fit."""
+        return Smoothing(self.sp_names, self.penalties, self.sp)
+
+    @property
     def penalised(self) -> Array:
         """Which coordinates of β have any penalty."""
-        return Smoothing(self.sp_names, self.penalties, self.sp).penalised
+        return self.smoothing.penalised
+
+    def whole_information(self) -> Arrow:
+        """H with a grouped term's rows, which follow from the inverse."""
+        inverse = self.inverse
+        if not isinstance(inverse, BorderedInverse):
+            return Arrow(self.information)
+        assert isinstance(inverse.tail, SparseInverse | BlockInverse)
+        whole, own = inverse.tail.matrix, self.penalty.within(slice(len(inverse.corner), None))
+        return BorderedArrow(self.information, whole.times(inverse.coupling), whole.plus(own, -1))
 
     @property
     def residual_df(self) -> float:

@@ -15,25 +15,18 @@ from lissom.fitting.likelihood import Expansion, Point
 from lissom.fitting.newton import minimise
 from lissom.fitting.smoothing import Smoothing
 from lissom.fitting.solution import Solution
-from lissom.linalg.arrow import Arrow, BorderedArrow, BorderedInverse
-from lissom.linalg.block_diagonal import BlockInverse
 from lissom.linalg.factorisation import NotPositiveDefinite
-from lissom.linalg.sparse import SparseInverse
 
 
 def _working_model(solution: Solution, has_scale: bool) -> Expansion:
     """The normal model with the fit's weights, from what the fit keeps. It needs no rows."""
-    inverse, beta, hessian = solution.inverse, solution.beta, Arrow(solution.information)
-    if isinstance(inverse, BorderedInverse):
-        assert isinstance(inverse.tail, SparseInverse | BlockInverse)
-        whole, own = inverse.tail.matrix, solution.penalty.within(slice(len(inverse.corner), None))
-        hessian = BorderedArrow(hessian.corner, whole.times(inverse.coupling), whole.plus(own, -1))
+    beta = solution.beta
     normaliser = Normaliser(0.0, np.array([solution.n_obs / 2]), np.zeros((1, 1)))
     return Expansion(
         point=Point(beta, np.zeros(0)),
         loss=solution.scale * solution.residual_df / 2,
         gradient=-(solution.penalty @ beta),
-        hessian=hessian,
+        hessian=solution.whole_information(),
         mixed=np.zeros((len(beta), 0)),
         theta_hessian=np.zeros((0, 0)),
         normaliser=normaliser if has_scale else None,
@@ -51,7 +44,6 @@ class LikelihoodRatios:
         self.solution = solution
         # A family's own parameters, such as the spread of `scat`, would take over from the term.
         self.has_scale = has_scale or len(solution.theta) > 0
-        self.fitted = Smoothing(solution.sp_names, solution.penalties, solution.sp)
 
     @cached_property
     def _expansion(self) -> Expansion:
@@ -59,7 +51,7 @@ class LikelihoodRatios:
 
     @cached_property
     def _with_all_terms(self) -> float:
-        return self._least_criterion(self.fitted)
+        return self._least_criterion(self.solution.smoothing)
 
     def _least_criterion(self, smoothing: Smoothing) -> float:
         solution, expansion, has_scale = self.solution, self._expansion, self.has_scale
@@ -91,11 +83,11 @@ class LikelihoodRatios:
         if not solution.chosen[own.numbers[multipliers]].any() or not solution.scale > 0:
             return None
         given = np.where(solution.chosen, np.nan, solution.sp)
-        highest = self.fitted.search_range(self._expansion.hessian.diagonal()).highest
+        highest = solution.smoothing.search_range(self._expansion.hessian.diagonal()).highest
         given[own.numbers] = np.exp(highest[own.numbers] * multipliers)
         df = float(solution.chosen[own.numbers].sum())
         try:
-            without = self._least_criterion(replace(self.fitted, given=given))
+            without = self._least_criterion(replace(solution.smoothing, given=given))
             return df, max(2 * (without - self._with_all_terms), 0.0)
         except NotPositiveDefinite:  # as under separation
             return df, np.nan

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack, rq
 from scipy.special import softmax
 
+from lissom.fitting.curvature import FLAT
 from lissom.fitting.solution import Solution
 from lissom.inference.level_correction import LevelCorrection, level_correction
 from lissom.inference.smooth_tests import alternative_edf
@@ -64,26 +65,26 @@ def _triangular_root(model: Model, corner: Array) -> Array:
     return root
 
 
-def _of_series(solution: Solution) -> Array:
-    """Which chosen parameters are the precisions of latent series, and which correlations."""
-    masks = np.zeros((2, len(solution.sp)), dtype=bool)
+def _prior_of_moves(solution: Solution) -> Array:
+    """The precision of each chosen parameter's prior, as it moves β. mgcv's parameters have none.
+
+    A series can trade its variance with the residuals' at hardly any cost, and its errors would
+    then be many times the response's whole spread. Where effects follow from others, some of their
+    correlations move nothing, and would divide one rounding error by another.
+    """
+    precisions = np.zeros(len(solution.sp))
     for each in solution.penalties:
-        if each.penalty.is_series:
-            masks[:, each.numbers] = each.penalty.multipliers, ~each.penalty.multipliers
-    return masks[:, solution.chosen]
+        of_variances = _PRIOR_PRECISION * each.penalty.is_series
+        precisions[each.numbers] = np.where(each.penalty.multipliers, of_variances, FLAT)
+    return precisions[solution.chosen]
 
 
 def _pulls(solution: Solution) -> Array:
-    """S_j β, times a root of the covariance of log λ.
-
-    As in mgcv it has no prior, but for a series. That can trade its variance with the residuals' at
-    hardly any cost, and its errors would then be many times the response's whole spread.
-    """
+    """S_j β, times a root of the covariance of log λ."""
     pulls = solution.total_penalty.slopes.times(solution.beta).T
     if solution.extra_pulls is not None:
         pulls = pulls + solution.extra_pulls
-    prior = np.diag(_PRIOR_PRECISION * _of_series(solution)[0])
-    return pulls @ _covariance_root(solution.sp_hessian + prior, 0)
+    return pulls @ _covariance_root(solution.sp_hessian + np.diag(_prior_of_moves(solution)), 0)
 
 
 def _as_diagonals(slopes: PenaltyStack, root: Array) -> tuple[Array, Array]:
@@ -132,11 +133,15 @@ def _is_corrected(solution: Solution) -> bool:
 def _spread(solution: Solution) -> Array:
     """A root of the covariance of log λ, as far as it moves the root of V.
 
-    The correlation of a series is held. It turns the root but leaves each state's prior variance
-    alone, and a first-order expansion would mistake that turn for more variance.
+    Correlations are held, and so is a variance of zero beside them. They mostly turn the root, and
+    a first-order expansion would mistake that turn for more variance.
     """
-    held = _of_series(solution)[1]
-    return _covariance_root(solution.sp_hessian, _PRIOR_PRECISION) * ~held[:, None]
+    moving, is_flat = solution.smoothing.multipliers.copy(), np.zeros(len(solution.sp), dtype=bool)
+    is_flat[solution.chosen] = np.abs(solution.sp_hessian.diagonal()) < FLAT
+    for each in solution.penalties:
+        if not each.penalty.multipliers.all():
+            moving[each.numbers] &= ~is_flat[each.numbers]
+    return _covariance_root(solution.sp_hessian, _PRIOR_PRECISION) * moving[solution.chosen, None]
 
 
 def _moves_of_root(model: Model, solution: Solution) -> Array:
@@ -221,9 +226,8 @@ def corrected_edf(model: Model, solution: Solution, outside: float = 0.0) -> flo
         return edf
     with blas_for(len(solution.information)):
         room = alternative_edf(solution, [slice(0, len(solution.beta))])[0] + outside - edf
-        # With J = -VB, the product HJ is -B - SJ, so no row of a grouped term is needed.
-        moves = solution.inverse.times(pulls := _pulls(solution))
-        gained = np.vdot(moves, pulls - solution.penalty @ moves) / solution.scale
+        moves = solution.inverse.times(_pulls(solution))
+        gained = np.vdot(moves, solution.whole_information().times(moves)) / solution.scale
         if levels := _moves_of_levels(model, solution):
             gained += levels.gained_edf
         if gained < room:  # the rest is never negative, and costs far more

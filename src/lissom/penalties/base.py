@@ -92,6 +92,20 @@ class Penalty(ABC):
     def search_range(self, information: Array) -> SearchRange:
         """From the diagonal of X'WX on each copy of the coefficients, (copies, w)."""
 
+    def linear_curvature(self, values: Array, gradient: Array) -> Array:
+        """The Hessian (k, k) of the linear function of the covariance S⁻ that has this gradient.
+
+        The average information lacks it. This is exact for λ S₁, and else serves as an estimate.
+        """
+        return -np.diag(gradient * self.multipliers)
+
+    def softened(self, values: Array, information: Array) -> Array:
+        """The parameters, with any λ lowered that would lose the derivatives to rounding.
+
+        It stays on its plateau. `information` is as in `search_range`.
+        """
+        return values
+
     def trials(self, information: Array) -> Array:
         """A path of log parameters (any, k), near which other minima may lie."""
         return np.zeros((0, self.n_parameters))

@@ -10,6 +10,9 @@ from lissom.records import Array, Range, record
 
 _WIDEST = 16.0
 _STEEPEST = 300.0
+# Over the information. Rounding in the curvature of L grows with its square, and the error of
+# extending derivatives from there falls with it.
+_STIFFEST = 5_000.0
 
 
 @record("CorrelatedPenalty")
@@ -34,11 +37,14 @@ class CorrelatedPenalty(Penalty):
     def multipliers(self) -> Array:
         return np.arange(self.n_parameters) < self.width
 
-    def root(self, values: Array) -> Array:
-        """diag(√λ) L"""
+    def _lower(self, values: Array) -> Array:
         lower = np.eye(self.width)
         lower[np.tri(self.width, k=-1, dtype=bool)] = np.log(values[self.width :])
-        return np.sqrt(values[: self.width, None]) * lower
+        return lower
+
+    def root(self, values: Array) -> Array:
+        """diag(√λ) L"""
+        return np.sqrt(values[: self.width, None]) * self._lower(values)
 
     def at(self, values: Array) -> PenaltyValue:
         width, identity, nothing = self.width, np.eye(self.width), np.zeros(self.width)
@@ -70,6 +76,29 @@ class CorrelatedPenalty(Penalty):
             shares,
             {pair: PenaltyMatrix(nothing, (patch,)) for pair, patch in bends.items()},
         )
+
+    def linear_curvature(self, values: Array, gradient: Array) -> Array:
+        """Lβ has the covariance D = diag(1 / λ), which parameter j moves by -A_j D - D A_j'.
+
+        The function is tr(Γ D), and its gradient -2 tr(A_j D Γ) gives the `weights` Γ.
+        """
+        width, sp, lower = self.width, values[: self.width], self._lower(values)
+        identity, (rows, columns) = np.eye(width), np.tril_indices(width, -1)
+        rights = np.vstack([identity / 2, np.linalg.inv(lower)[columns]])
+        moves = np.vstack([identity, identity[rows]])[:, :, None] * rights[:, None]
+        slopes = np.zeros((width, width))
+        slopes[columns, rows] = gradient[width:]
+        upper = -sp[:, None] * (np.triu(lower @ slopes, 1) + np.diag(gradient[:width])) / 2
+        weights = upper + upper.T
+        once = np.tensordot(weights @ moves / sp, moves, ((1, 2), (1, 2)))
+        twice = np.tensordot(moves, moves / sp @ weights, ((1, 2), (2, 1)))
+        twice[:width] *= self.multipliers / 2
+        return 2 * (once + twice + twice.T)
+
+    def softened(self, values: Array, information: Array) -> Array:
+        sp, entries = np.split(values, [self.width])
+        most = _STIFFEST * np.abs(information).max(axis=0) @ np.linalg.inv(self._lower(values)) ** 2
+        return np.append(np.minimum(sp, most + 1e-300), entries)
 
     def search_range(self, information: Array) -> SearchRange:
         own = balanced_range(np.eye(self.width), information, _WIDEST)

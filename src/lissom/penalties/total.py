@@ -121,6 +121,17 @@ class TotalPenalty:
                     hessian[k, j] = hessian[j, k]
         return hessian
 
+    def linear_curvature(self, gradient: Array) -> Array:
+        """As `Penalty.linear_curvature`, (J, J). A given parameter counts as having no slope."""
+        hessian = -np.diag(gradient)
+        for each, _ in self._others:
+            own, is_free = np.zeros(len(each.numbers)), self.free[each.numbers]
+            places = np.take(self._among_free, each.numbers[is_free])
+            own[is_free] = gradient[places]
+            found = each.penalty.linear_curvature(self.values[each.numbers], own)
+            hessian[np.ix_(places, places)] = found[np.ix_(is_free, is_free)]
+        return hessian
+
     def shares(self, beta: Array) -> Array:
         """S⁻ ∂S/∂ρ_j β, (J, P)."""
         shares = self._diagonal.shares(beta[None])[:, 0]
