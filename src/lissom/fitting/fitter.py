@@ -97,6 +97,9 @@ def _fit_quadratic(problem: Problem, rough: Evaluation | None, tolerance: float)
             break
         log_sp = best.evaluation.x[: objective.criterion.n_free]
         expansion = objective.likelihood.expand(best.evaluation.point)
+        with suppress(NoProgress):  # or the search would chase the error of an ill-conditioned β
+            refined = pirls(objective, evaluate(objective, expansion, best.evaluation.x), 1, False)
+            expansion = refined.expansion
     return best
 
 
