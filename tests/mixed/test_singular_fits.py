@@ -27,6 +27,8 @@ def test_the_order_of_the_rows_changes_nothing(term, n, levels, seed):
     errors = (each.interval(data[:40], corrected=True)["se"] for each in (fit, other))
     assert_allclose(*errors, rtol=0.02)
     assert fit.aic == pytest.approx(other.aic, abs=0.2)
+    ends = (each.variance_components()[["lower", "upper"]][:2] for each in (fit, other))
+    assert_allclose(*ends, rtol=0.02)
 
 
 @pytest.mark.parametrize("levels", [12, 300])

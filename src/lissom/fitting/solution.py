@@ -10,7 +10,7 @@ import numpy as np
 
 from lissom.families.base import Family, Normaliser
 from lissom.fitting.criteria import Evaluation
-from lissom.fitting.curvature import exact_hessian
+from lissom.fitting.curvature import FLAT, exact_hessian
 from lissom.fitting.likelihood import Point, Totals
 from lissom.fitting.null_model import first_null_pass, null_deviance
 from lissom.fitting.outer import Optimum
@@ -91,6 +91,15 @@ class Solution:
     def penalised(self) -> Array:
         """Which coordinates of β have any penalty."""
         return self.smoothing.penalised
+
+    @property
+    def sp_precision(self) -> Array:
+        """`sp_hessian`, with a faint prior on correlations.
+
+        Where effects follow from others, some of their correlations move nothing, and would divide
+        one rounding error by another.
+        """
+        return self.sp_hessian + np.diag(FLAT * ~self.smoothing.multipliers[self.chosen])
 
     def whole_information(self) -> Arrow:
         """H with a grouped term's rows, which follow from the inverse."""

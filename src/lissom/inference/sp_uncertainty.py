@@ -65,26 +65,20 @@ def _triangular_root(model: Model, corner: Array) -> Array:
     return root
 
 
-def _prior_of_moves(solution: Solution) -> Array:
-    """The precision of each chosen parameter's prior, as it moves β. mgcv's parameters have none.
-
-    A series can trade its variance with the residuals' at hardly any cost, and its errors would
-    then be many times the response's whole spread. Where effects follow from others, some of their
-    correlations move nothing, and would divide one rounding error by another.
-    """
-    precisions = np.zeros(len(solution.sp))
-    for each in solution.penalties:
-        of_variances = _PRIOR_PRECISION * each.penalty.is_series
-        precisions[each.numbers] = np.where(each.penalty.multipliers, of_variances, FLAT)
-    return precisions[solution.chosen]
-
-
 def _pulls(solution: Solution) -> Array:
-    """S_j β, times a root of the covariance of log λ."""
+    """S_j β, times a root of the covariance of log λ.
+
+    As in mgcv it has no prior, but for a series. That can trade its variance with the residuals' at
+    hardly any cost, and its errors would then be many times the response's whole spread.
+    """
     pulls = solution.total_penalty.slopes.times(solution.beta).T
     if solution.extra_pulls is not None:
         pulls = pulls + solution.extra_pulls
-    return pulls @ _covariance_root(solution.sp_hessian + np.diag(_prior_of_moves(solution)), 0)
+    of_series = np.zeros(len(solution.sp), dtype=bool)
+    for each in solution.penalties:
+        of_series[each.numbers] = each.penalty.multipliers & each.penalty.is_series
+    prior = np.diag(_PRIOR_PRECISION * of_series[solution.chosen])
+    return pulls @ _covariance_root(solution.sp_precision + prior, 0)
 
 
 def _as_diagonals(slopes: PenaltyStack, root: Array) -> tuple[Array, Array]:

@@ -80,8 +80,8 @@ def variance_components(
     """Of these terms and the residuals. Intervals are Wald's on the log and atanh scales."""
     critical = critical_value(level)
     solution, (scale, scale_slopes, scale_variance) = fit.solution, criterion_scale(fit)
-    values, vectors = np.linalg.eigh(solution.sp_hessian)
-    root = vectors / np.sqrt(values.clip(1e-12))
+    values, vectors = np.linalg.eigh(solution.sp_precision)
+    root = vectors / np.sqrt(np.abs(values).clip(1e-12))
     if solution.method not in ("REML", "ML"):
         root, scale_variance = root * np.nan, np.nan
     rows: list[tuple[str, str, Array]] = []
@@ -93,6 +93,8 @@ def variance_components(
             variance = scale_variance / 4
         spread = critical * np.sqrt(np.square(slopes @ root).sum() + variance)
         found = (np.exp if is_deviation else np.tanh)(value + np.array([0, -spread, spread]))
+        if not is_deviation and abs(found[0]) > _PERFECT_CORRELATION and not np.isnan(spread):
+            found[1:] = -1, 1  # Wald's interval says nothing at a limit
         if vanishes:
             found = np.array([0, 0, np.inf] if is_deviation else [np.nan, -1, 1])
         rows.append((label, name, found))
