@@ -15,6 +15,7 @@ import numpy as np
 from lissom.fitting.likelihood import Expansion, Point
 from lissom.fitting.smoothing import Smoothing
 from lissom.linalg.arrow import Arrow, DenseInverse, paired_traces
+from lissom.linalg.factorisation import NotPositiveDefinite
 from lissom.linalg.penalty_matrix import PenaltyMatrix, PenaltyStack
 from lissom.linalg.stiff import inverse_for_search
 from lissom.records import Array
@@ -178,7 +179,10 @@ class Evaluation:
         """
         if not self.penalty.patches or not (excess := self._excess()).any():
             return self._derivatives()
-        gradient, hessian = self.criterion.at(self.expansion, self.x - excess)._derivatives()
+        try:
+            gradient, hessian = self.criterion.at(self.expansion, self.x - excess)._derivatives()
+        except NotPositiveDefinite:  # as under separation
+            return self._derivatives()
         left, own = np.exp(-excess), np.flatnonzero(excess)
         gradient = np.where(excess > 0, gradient * left, gradient + hessian @ (1 - left))
         hessian *= np.outer(left, left)

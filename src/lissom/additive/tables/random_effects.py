@@ -93,7 +93,8 @@ def variance_components(
             variance = scale_variance / 4
         spread = critical * np.sqrt(np.square(slopes @ root).sum() + variance)
         found = (np.exp if is_deviation else np.tanh)(value + np.array([0, -spread, spread]))
-        if not is_deviation and abs(found[0]) > _PERFECT_CORRELATION and not np.isnan(spread):
+        of_effects = not (is_deviation or name.startswith("cor(lag "))
+        if of_effects and abs(found[0]) > _PERFECT_CORRELATION and not np.isnan(spread):
             found[1:] = -1, 1  # Wald's interval says nothing at a limit
         if vanishes:
             found = np.array([0, 0, np.inf] if is_deviation else [np.nan, -1, 1])
