@@ -45,3 +45,9 @@ def test_a_correlation_of_one_has_the_curvature_of_the_criterion(levels):
     )
     curvature = (down - 2 * fit.criterion + up) / 0.01**2
     assert fit.solution.sp_hessian[2, 2] == pytest.approx(curvature, rel=0.01)
+
+
+@pytest.mark.parametrize("sp", [[0, -1, -1], [1, 0, 1], [-1, -1, 0]])
+def test_a_parameter_of_zero_is_refused(sp):
+    with pytest.raises(lissom.DataError, match=rf"sp= is 0 for \(1 \+ x \| g\){sp.index(0) + 1}"):
+        lissom.gam(FORMULA, tied_effects(0, 200, 8), sp=sp)

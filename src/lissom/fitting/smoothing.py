@@ -152,4 +152,11 @@ def smoothing_of(built: Built, sp: Any = None, min_sp: Any = None) -> Smoothing:
     given |= {n: value for n, value in _overrides(sp, list(given)).items() if value >= 0}
     values = np.array([value if value >= 0 else math.nan for value in given.values()])
     least = _least(min_sp, list(given), [j for each in placed for j in each.parameters])
+    for each in placed:
+        zeros = each.numbers[(values + least)[each.numbers] == 0]
+        if len(zeros) and not each.penalty.multipliers.all():
+            raise DataError(
+                f"sp= is 0 for {list(given)[zeros[0]]}, but a random term with correlations needs "
+                "values above zero. A negative value asks for one to be chosen."
+            )
     return Smoothing(tuple(given), merged(placed, len(given), model.size), values + least, least)
