@@ -83,7 +83,7 @@ def _dips(
 
     if criterion.estimates_scale:  # the term may have held most of φ, which each λ must follow
         rise = tried(path[0]).x[count] - start[count]
-        start[:count] += rise * criterion.smoothing.multipliers[criterion.smoothing.free]
+        start[:count] += rise * criterion.smoothing.free_multipliers
     ends = [(end.value - current.value, end.x) for end in map(tried, path)]
     changes = np.array([np.inf, *(change for change, _ in ends), np.inf])
     is_dip = changes[1:-1] < np.minimum(changes[:-2], changes[2:])

@@ -54,8 +54,7 @@ class Overshoots:
     """
 
     def __init__(self, first: Evaluation) -> None:
-        smoothing = first.criterion.smoothing
-        self.own = np.flatnonzero(first.averaged & ~smoothing.multipliers[smoothing.free])
+        self.own = np.flatnonzero(first.averaged & ~first.criterion.smoothing.free_multipliers)
         self.missed, self.x, self.gradient = np.zeros(len(self.own)), first.x, 0 * first.x
 
     def stiffened(self, x: Array, gradient: Array, hessian: Array) -> Array:

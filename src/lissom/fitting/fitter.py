@@ -123,8 +123,8 @@ def _cold_start(
 ) -> tuple[Objective, Evaluation]:
     constant = problem.constant_point()
     objective, regression, log_sp = set_up(problem, problem.likelihood.expand(constant, "start"))
-    smoothing = objective.criterion.smoothing
-    x = _vector(objective, log_sp + stiffness * smoothing.multipliers[smoothing.free], constant)
+    stiffer = log_sp + stiffness * objective.criterion.smoothing.free_multipliers
+    x = _vector(objective, stiffer, constant)
     guess = evaluate(objective, replace(regression, loss=1.0), x)
     if problem.likelihood.family.n_predictors > 1 and not stiffness:
         guess = _loosened(objective, guess)

@@ -51,6 +51,10 @@ class Smoothing:
             multipliers[each.numbers] = each.penalty.multipliers
         return multipliers
 
+    @cached_property
+    def free_multipliers(self) -> Array:
+        return self.multipliers[self.free]
+
     def values(self, log_free: Array) -> Array:
         values = self.given.copy()
         values[self.free] = np.exp(log_free)
@@ -154,7 +158,7 @@ def smoothing_of(built: Built, sp: Any = None, min_sp: Any = None) -> Smoothing:
     least = _least(min_sp, list(given), [j for each in placed for j in each.parameters])
     for each in placed:
         zeros = each.numbers[(values + least)[each.numbers] == 0]
-        if len(zeros) and not each.penalty.multipliers.all():
+        if len(zeros) and each.penalty.has_correlations:
             raise DataError(
                 f"sp= is 0 for {list(given)[zeros[0]]}, but a random term with correlations needs "
                 "values above zero. A negative value asks for one to be chosen."

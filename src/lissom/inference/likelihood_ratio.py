@@ -78,8 +78,9 @@ class LikelihoodRatios:
         """The degrees of freedom and the χ², if such a term is there with chosen variances."""
         solution = self.solution
         own = next((each for each in solution.penalties[1:] if each.place == place), None)
-        if not own or (multipliers := own.penalty.multipliers).all():
+        if not own or not own.penalty.has_correlations:
             return None
+        multipliers = own.penalty.multipliers
         if not solution.chosen[own.numbers[multipliers]].any() or not solution.scale > 0:
             return None
         given = np.where(solution.chosen, np.nan, solution.sp)

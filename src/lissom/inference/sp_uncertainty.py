@@ -133,7 +133,7 @@ def _spread(solution: Solution) -> Array:
     moving, is_flat = solution.smoothing.multipliers.copy(), np.zeros(len(solution.sp), dtype=bool)
     is_flat[solution.chosen] = np.abs(solution.sp_hessian.diagonal()) < FLAT
     for each in solution.penalties:
-        if not each.penalty.multipliers.all():
+        if each.penalty.has_correlations:
             moving[each.numbers] &= ~is_flat[each.numbers]
     return _covariance_root(solution.sp_hessian, _PRIOR_PRECISION) * moving[solution.chosen, None]
 

@@ -59,6 +59,10 @@ class Penalty(ABC):
         return np.ones(self.n_parameters, dtype=bool)
 
     @property
+    def has_correlations(self) -> bool:
+        return not self.multipliers.all()
+
+    @property
     def is_series(self) -> bool:
         """Whether its states may be as many as the rows, and trade variance with the residuals."""
         return False

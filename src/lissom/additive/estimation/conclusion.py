@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from lissom.additive.backfitting.local_curves import local_parts
 from lissom.additive.digest import derived_columns
 from lissom.additive.estimation.separation import separation_warning
 from lissom.additive.fitted_model import FittedModel
@@ -62,7 +63,7 @@ def _saturation_notes(model: Model, family: Family, solution: Solution) -> list[
             f"The fit with {label} passes through every row, which leaves nothing to estimate the "
             "errors from. Use method='REML' and a family of one predictor."
         )
-    if any(part.placed.term.kind == "local" for part in model.parts.values()):
+    if local_parts(model):
         raise DataError(
             f"The fit with {label} passes through every row, which leaves no residuals for lo() "
             "to smooth. Use s()."
